@@ -34,6 +34,10 @@ const (
 	DrainTime = 2 * time.Second
 )
 
+// LastSendTime is how long a client has to take a send that was under way when
+// its call ended, and the status behind it.
+const LastSendTime = 30 * time.Second
+
 // longAgo is a deadline that has passed.
 var longAgo = time.Unix(1, 0)
 

@@ -34,8 +34,9 @@ type request struct {
 	watcher  stream.Watcher
 	lost     *stream.ConnError
 	sendErr  error
-	ended    bool // the whole response has been written
-	closing  bool // the response said that the connection will close
+	giveUp   *time.Timer // set by Unblock
+	ended    bool        // the whole response has been written
+	closing  bool        // the response said that the connection will close
 	finished bool
 }
 
@@ -162,6 +163,16 @@ func (r *request) Reset(code stream.Code) {
 	}
 }
 
+// Unblock implements stream.Unblocker. There is no queue to put a batch in, so
+// it bounds the wait instead.
+func (r *request) Unblock() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.giveUp == nil && !r.finished {
+		r.giveUp = time.AfterFunc(LastSendTime, func() { r.Reset(stream.Cancel) })
+	}
+}
+
 // finish ends all use of the socket, and reports whether the response is whole.
 func (r *request) finish() bool {
 	r.mu.Lock()
@@ -175,6 +186,9 @@ func (r *request) finish() bool {
 	r.mu.Lock()
 	r.finished, r.watcher = true, nil
 	r.stopRecv(stream.ErrEnded)
+	if r.giveUp != nil {
+		r.giveUp.Stop()
+	}
 	if r.looking {
 		r.conn.socket.SetReadDeadline(longAgo)
 	}

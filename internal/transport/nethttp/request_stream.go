@@ -49,6 +49,7 @@ type requestStream struct {
 	aborted  bool
 	watcher  stream.Watcher
 	unwatch  func() bool
+	giveUp   *time.Timer // set by Unblock
 	// cancelRoute ends the context of a request that was handed over.
 	cancelRoute context.CancelFunc
 }
@@ -180,6 +181,16 @@ func (s *requestStream) Reset(code stream.Code) {
 	_ = http.NewResponseController(s.w).SetWriteDeadline(longAgo) // without deadlines, Send ends when the client does
 }
 
+// Unblock implements stream.Unblocker. There is no queue to put a batch in, so
+// it bounds the wait instead. A write deadline could extend the http.Server's own.
+func (s *requestStream) Unblock() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.giveUp == nil && !s.finished {
+		s.giveUp = time.AfterFunc(http1.LastSendTime, func() { s.Reset(stream.Cancel) })
+	}
+}
+
 func (s *requestStream) Send(b stream.Batch) error {
 	defer b.Data.Free()
 	s.sendMu.Lock()
@@ -302,6 +313,9 @@ func (s *requestStream) finish() bool {
 	s.finished = true
 	if s.unwatch != nil {
 		s.unwatch()
+	}
+	if s.giveUp != nil {
+		s.giveUp.Stop()
 	}
 	return s.reset == nil
 }
