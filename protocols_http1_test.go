@@ -2,9 +2,12 @@ package godwit_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -58,6 +61,58 @@ func TestHTTP1ConnectionCarriesAnyMixOfRequests(t *testing.T) {
 					t.Fatalf("exchange %d in pieces of %d: got %v, %.100q; want %.100q", i, piece, response, body, want)
 				}
 			}
+		}
+	}
+}
+
+func TestHTTP1ConnectionMayStartWithAnEmptyLine(t *testing.T) {
+	_, r := portRaw(t, portServeDemo(t, portProtocols), "\r\n"+portRawCall)
+	if response, body := portReadRaw(t, r); response.StatusCode != http.StatusOK {
+		t.Errorf("got %s, %q", response.Status, body)
+	}
+}
+
+// A proxy may have found another end for such a request, so what follows it is
+// not served (RFC 9112, sections 6.1 and 6.3).
+func TestHTTP1ConnectionClosesAfterDoubtfulFraming(t *testing.T) {
+	const (
+		page    = "POST /page HTTP/1.1\r\nHost: a\r\n"
+		both    = "Content-Length: 5\r\nTRANSFER-ENCODING: chunked\r\n\r\n0\r\n\r\n"
+		old     = "POST /page HTTP/1.0\r\nConnection: keep-alive\r\n"
+		chunked = "Transfer-Encoding: chunked\r\n\r\n"
+		last    = "GET /page HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"
+	)
+	address := portServeDemo(t, portProtocols, godwit.HTTPHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/clear" {
+			clear(w.Header())
+		}
+	})))
+	for request, want := range map[string]string{
+		portRawUnary + chunked + "2\r\n{}\r\n0\r\n\r\n": "200",
+		page + both:                                             "200",
+		page + "\r\n" + page + both:                             "200 200",
+		"POST /clear HTTP/1.1\nHost: a\n" + both:                "200",
+		"OPTIONS * HTTP/1.1\r\nHost: a\r\n" + both:              "200",
+		old + chunked:                                           "200",
+		page + "Content-Length: 0\r\nContent-Length: 1\r\n\r\n": "400",
+		page + "Content-Length: -1\r\n\r\n":                     "400",
+		page + "Content-Length : 0\r\n\r\n":                     "400",
+		page + "Transfer-Encoding: gzip\r\n\r\n":                "501",
+
+		// These leave no doubt, so the last request is answered too.
+		page + "Content-Length: 0\r\n\r\n" + page + chunked + "0\r\n\r\n":    "200 200 200",
+		fmt.Sprintf("%sContent-Length: %d\r\n\r\n%s", page, len(both), both): "200 200",
+		"OPTIONS * HTTP/1.1\r\nHost: a\r\n\r\n":                              "200 200",
+		old + "\r\n":                                                         "200 200",
+	} {
+		_, r := portRaw(t, address, request+last)
+		var got []string
+		for _, err := r.Peek(1); err == nil; _, err = r.Peek(1) {
+			response, _ := portReadRaw(t, r)
+			got = append(got, strconv.Itoa(response.StatusCode))
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%q: got %v, want %s", request, got, want)
 		}
 	}
 }
@@ -127,9 +182,55 @@ func TestIdleHTTP1ConnectionsAreClosed(t *testing.T) {
 	}
 }
 
+// portParsers are header lines that choose who reads a request.
+var portParsers = []string{"", "Pragma: for net/http\r\n"}
+
+func TestHTTP1CallOutlivesMaxConnectionAge(t *testing.T) {
+	address := portServeDemo(t, append(portGate(func(ctx context.Context) error {
+		select {
+		case <-godwit.Draining(ctx):
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	}), portProtocols, godwit.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 50 * time.Millisecond}))...)
+	for _, parser := range portParsers {
+		_, r := portRaw(t, address, portRawUnary+parser+"\r\n"+`{"text":"hi"}`)
+		if response, body := portReadRaw(t, r); body != `{"text":"hi"}` || !response.Close {
+			t.Errorf("%q: got %s, %q, close %v", parser, response.Status, body, response.Close)
+		}
+		if _, err := io.ReadAll(r); err != nil {
+			t.Errorf("%q: the server did not close the connection: %v", parser, err)
+		}
+	}
+}
+
+func TestHTTP1CallEndsWithMaxConnectionAgeGrace(t *testing.T) {
+	for _, parser := range portParsers {
+		// On a busy machine the grace can pass before the handler starts.
+		for grace, ran := 50*time.Millisecond, false; !ran; grace *= 4 {
+			if grace > portPatience {
+				t.Fatalf("%q: the handler never ran", parser)
+			}
+			started := make(chan context.Context, 1)
+			_, r := portRaw(t, portServeDemo(t, append(portGate(func(ctx context.Context) error {
+				started <- ctx
+				<-ctx.Done()
+				return ctx.Err()
+			}), portProtocols, godwit.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: time.Millisecond, MaxConnectionAgeGrace: grace}))...),
+				portRawUnary+parser+"\r\n"+`{"text":"hi"}`)
+			if _, err := io.ReadAll(r); errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Fatalf("%q: the server did not close the connection", parser)
+			}
+			if ran = len(started) > 0; ran {
+				portAwait(t, (<-started).Done(), "the handler's context to end")
+			}
+		}
+	}
+}
+
 // A client that kept the connection would queue its next call behind the handler.
 func TestHTTP1ConnectionIsNotKeptBehindAHandlerPastItsDeadline(t *testing.T) {
-	for _, parser := range []string{"", "Pragma: for net/http\r\n"} {
+	for _, parser := range portParsers {
 		address := portServeDemo(t, append(portGate(func(ctx context.Context) error {
 			<-ctx.Done()
 			<-t.Context().Done()

@@ -9,6 +9,7 @@
 package http1
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"sync"
@@ -81,7 +82,7 @@ func NewConn(socket net.Conn, link *stream.Link, config Config) *Conn {
 // The caller closes the socket.
 func (c *Conn) Serve(first []byte) []byte {
 	c.room = make([]byte, max(readSize, len(first)))
-	c.in = append(c.room[:0], first...)
+	c.in = append(c.room[:0], bytes.TrimPrefix(first, []byte("\r\n"))...) // RFC 9112, section 2.2
 	for {
 		r, v := c.readHead()
 		if v == other {

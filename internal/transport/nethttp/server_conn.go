@@ -32,6 +32,7 @@ type ServerConn struct {
 	socket servedSocket
 	server http.Server
 	cancel context.CancelFunc
+	spent  bool // no further request may be served; ServeHTTP's own
 
 	active atomic.Int64
 	total  atomic.Uint64
@@ -53,7 +54,7 @@ func NewServerConn(conn net.Conn, first []byte, link stream.Link, config *Server
 	base, cancel := context.WithCancel(WithDraining(link.Context, c.draining))
 	c.cancel = cancel
 	c.server = http.Server{
-		Handler: c, Protocols: new(http.Protocols), ErrorLog: config.ErrorLog,
+		Handler: c, Protocols: new(http.Protocols), ErrorLog: config.ErrorLog, DisableGeneralOptionsHandler: true,
 		ReadHeaderTimeout: config.HeaderTimeout, IdleTimeout: config.MaxIdle, MaxHeaderBytes: config.MaxHeaderBytes,
 		BaseContext: func(net.Listener) context.Context { return base },
 		ConnState: func(_ net.Conn, state http.ConnState) {
@@ -106,6 +107,15 @@ func (c *ServerConn) serveRequests() {
 
 // ServeHTTP implements http.Handler.
 func (c *ServerConn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if c.spent { // a handler has removed "Connection: close"
+		panic(http.ErrAbortHandler)
+	}
+	if c.spent = c.socket.framing.doubts(r); c.spent {
+		w.Header().Set("Connection", "close")
+	}
+	if r.Method == http.MethodOptions && r.RequestURI == "*" {
+		return // as net/http would, but after the check above
+	}
 	c.total.Add(1)
 	c.active.Add(1)
 	defer c.active.Add(-1)
@@ -166,18 +176,20 @@ func (l *onlyListener) Accept() (net.Conn, error) {
 // optional methods that net/http looks for.
 type servedSocket struct {
 	closingSocket
-	first []byte
+	first   []byte
+	framing framingWatch
 }
 
-func (s *servedSocket) Read(p []byte) (int, error) {
+func (s *servedSocket) Read(p []byte) (n int, err error) {
 	if len(s.first) == 0 {
-		return s.Conn.Read(p)
-	}
-	n := copy(p, s.first)
-	if s.first = s.first[n:]; len(s.first) == 0 {
+		n, err = s.Conn.Read(p)
+	} else if n = copy(p, s.first); n < len(s.first) {
+		s.first = s.first[n:]
+	} else {
 		s.first = nil
 	}
-	return n, nil
+	s.framing.scan(p[:n])
+	return n, err
 }
 
 // ReadFrom lets files go out by sendfile.
