@@ -304,6 +304,42 @@ func TestEveryProtocolReportsAProxysErrorPage(t *testing.T) {
 	})
 }
 
+func TestNothingMayFollowAStreamsStatus(t *testing.T) {
+	for protocol, status0 := range map[godwit.Protocol]string{
+		godwit.GRPCWeb: "\x80\x00\x00\x00\x10grpc-status: 0\r\n",
+		godwit.Connect: "\x02\x00\x00\x00\x02{}",
+	} {
+		for _, extra := range []string{"", "\x00", "\x00\x00\x00\x00\x00", status0} {
+			address := portServeNetHTTP(t, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
+				_, _ = io.Copy(io.Discard, r.Body)
+				_, _ = io.WriteString(w, status0+extra)
+			})})
+			for _, http1 := range []bool{false, true} {
+				replies, err := portWay{protocol: protocol, http1: http1}.dial(t, address).ServerStream(t.Context(), &echopb.Message{})
+				if err == nil {
+					_, err = replies.Recv()
+				}
+				if extra == "" && !errors.Is(err, io.EOF) || extra != "" && status.Code(err) != codes.Internal {
+					t.Errorf("%v with %q after the status: %v", protocol, extra, err)
+				}
+			}
+		}
+	}
+}
+
+func TestEmptyErrorBodyIsNotDecompressed(t *testing.T) {
+	address := portServeNetHTTP(t, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Encoding", "gzip")
+		w.WriteHeader(http.StatusForbidden)
+	})})
+	_, err := portWay{protocol: godwit.Connect}.dial(t, address).Unary(t.Context(), &echopb.Message{})
+	if status.Code(err) != codes.PermissionDenied || !strings.HasSuffix(err.Error(), "403 (Forbidden)") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestHTTP1StreamEndsWhenTheServerHangsUp(t *testing.T) {
 	address := portServeNetHTTP(t, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {

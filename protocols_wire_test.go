@@ -10,13 +10,17 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/internal/demo/echopb"
+	"github.com/godwit/godwit/internal/h2test"
 )
 
 func portGzip(text string) string {
@@ -52,6 +56,8 @@ func TestRequestsGetTheirProtocolsOwnAnswers(t *testing.T) {
 		{"Connect gzip", "POST", unary, json, portGzip(`{"text":"hi"}`), gzipped, 200, `{"text":"hi"}`},
 		{"Connect GET", "GET", portEcho + "Get?encoding=json&message=" + url.QueryEscape(`{"text":"hi"}`), "", "", nil, 200, `{"text":"hi"}`},
 		{"Connect GET in base64", "GET", portEcho + "Get?base64=1&encoding=proto&message=" + text(hi), "", "", nil, 200, hi},
+		{"Connect GET among other parameters", "GET", portEcho + "Get?a=1;b&message=%7B%22text%22:%22h;i%22%7D&off=5%&encoding=json", "", "", nil, 200, `{"text":"h;i"}`},
+		{"Connect GET with a bad escape", "GET", portEcho + "Get?encoding=json&message=%7", "", "", nil, 400, "malformed query"},
 		{"Connect GET without a message", "GET", portEcho + "Get?encoding=json", "", "", nil, 400, "message is missing"},
 		{"Connect GET with side effects", "GET", unary + "?encoding=json&message=%7B%7D", "", "", nil, 405, "NO_SIDE_EFFECTS"},
 		{"Connect stream", "POST", portEcho + "ServerStream", "application/connect+proto", framedHi, nil, 200, framedHi + "\x02\x00\x00\x00\x02{}"},
@@ -59,7 +65,9 @@ func TestRequestsGetTheirProtocolsOwnAnswers(t *testing.T) {
 		{"Connect unary as a stream", "POST", unary, "application/connect+json", "{}", nil, 415, "takes application/json"},
 		{"Connect form", "POST", unary, "application/x-www-form-urlencoded", "{}", nil, 415, "x-www-form-urlencoded"},
 		{"Connect method", "PUT", unary, json, "{}", nil, 405, "Allow:[POST]"},
-		{"Connect encoding", "POST", unary, json, "{}", []string{"Content-Encoding", "lzma"}, 501, `unknown compression \"lzma\"`},
+		{"Connect encoding", "POST", unary, json, "{}", []string{"Content-Encoding", "lzma"}, 501, `unknown compression \"lzma\": send one of gzip,`},
+		{"Connect empty gzip", "POST", unary, "application/proto", "", gzipped, 200, "Content-Length:[0]"},
+		{"Connect no time", "POST", unary, json, "{}", []string{"Connect-Timeout-Ms", "0"}, 504, "deadline_exceeded"},
 		{"Connect bad gzip", "POST", unary, json, "{}", gzipped, 400, "decompress"},
 		{"Connect version", "POST", unary, json, "{}", []string{"Connect-Protocol-Version", "2"}, 400, "must be 1"},
 		{"Connect timeout", "POST", unary, json, "{}", []string{"Connect-Timeout-Ms", "1s"}, 400, "connect-timeout-ms"},
@@ -82,6 +90,8 @@ func TestRequestsGetTheirProtocolsOwnAnswers(t *testing.T) {
 		{"gRPC-Web", "POST", unary, web, framedHi, nil, 200, framedHi + webOK},
 		{"gRPC-Web text", "POST", unary, web + "-text", text(framedHi[:4]) + text(framedHi[4:]), nil, 200, text(framedHi + webOK)},
 		{"gRPC-Web asks for text", "POST", unary, web, framedHi, []string{"Accept", web + "-text"}, 200, text(framedHi + webOK)},
+		{"gRPC-Web lists text", "POST", unary, web, framedHi, []string{"Accept", "text/plain, " + web + "-text, */*"}, 200, text(framedHi + webOK)},
+		{"gRPC-Web prefers binary", "POST", unary, web, framedHi, []string{"Accept", web + ", " + web + "-text"}, 200, framedHi + webOK},
 		{"gRPC-Web bad text", "POST", unary, web + "-text", "****", nil, 200, "not base64"},
 		{"gRPC-Web codec", "POST", unary, web + "+thrift", framedHi, nil, 415, `unsupported content type "application/grpc-web+thrift"`},
 		{"gRPC-Web method", "PUT", unary, web, framedHi, nil, 405, "should be POST"},
@@ -103,6 +113,56 @@ func TestRequestsGetTheirProtocolsOwnAnswers(t *testing.T) {
 					t.Errorf("got %d %.600q, want %d with %q", response.StatusCode, got, c.status, c.want)
 				}
 			})
+		}
+	}
+}
+
+func TestRepliesUseOnlyACodingThatTheClientTakes(t *testing.T) {
+	base := "http://" + portServeDemo(t, portProtocols)
+	client := portHTTPClient(t, 1, nil)
+	for want, requests := range map[string][][]string{
+		"gzip": {{"br, gzip"}, {"GZIP"}, {"gzip", "br"}},
+		"":     {{"br"}, {"identity"}, {"gzip;q=0"}, {"gzip; Q=0.0"}},
+	} {
+		for _, fields := range requests {
+			header := []string{"Content-Type", "application/json", "Content-Encoding", "gzip"}
+			for _, value := range fields {
+				header = append(header, "Accept-Encoding", value)
+			}
+			for _, prefix := range []string{"", "/twirp"} {
+				r, _ := portDo(t, client, "POST", base+prefix+portEcho+"Unary", portGzip(`{"text":"hi"}`), header...)
+				if got := r.Header.Get("Content-Encoding"); r.StatusCode != http.StatusOK || got != want {
+					t.Errorf("%q under %q: got %s with coding %q, want %q", fields, prefix, r.Status, got, want)
+				}
+			}
+		}
+	}
+}
+
+// A sender may pad wherever it flushes, so pieces need not line up with messages
+// or with the steps in which they are decoded.
+func TestLargeGRPCWebTextRequestArrivesIntact(t *testing.T) {
+	payload := make([]byte, 300_000)
+	for i := range payload {
+		payload[i] = byte(i % 251)
+	}
+	message, err := proto.Marshal(&echopb.Message{Payload: payload})
+	if err != nil {
+		t.Fatal(err)
+	}
+	framed := h2test.Envelope(0, message)
+	want := base64.StdEncoding.EncodeToString(slices.Concat(framed, h2test.Envelope(0x80, []byte("grpc-status: 0\r\n"))))
+	base := "http://" + portServeDemo(t, portProtocols)
+	for _, piece := range []int{len(framed), 24<<10 + 1, 1001, 1} {
+		var text []byte
+		for part := range slices.Chunk(framed, piece) {
+			text = base64.StdEncoding.AppendEncode(text, part)
+		}
+		for _, major := range []int{1, 2} {
+			r, got := portDo(t, portHTTPClient(t, major, nil), "POST", base+portEcho+"Unary", string(text), "Content-Type", "application/grpc-web-text")
+			if got != want {
+				t.Errorf("pieces of %d over HTTP/%d: got %d bytes with %v, want %d", piece, major, len(got), r.Header, len(want))
+			}
 		}
 	}
 }
@@ -149,7 +209,8 @@ func TestCORSAllowsOnlyListedOrigins(t *testing.T) {
 		return response
 	}
 	for _, path := range []string{portEcho + "Unary", "/twirp" + portEcho + "Unary"} {
-		if h := preflight(friend, path).Header; h.Get("Access-Control-Allow-Origin") != friend || h.Get("Access-Control-Allow-Headers") != "content-type,x-grpc-web" {
+		if h := preflight(friend, path).Header; h.Get("Access-Control-Allow-Origin") != friend || h.Get("Access-Control-Allow-Headers") != "content-type,x-grpc-web" ||
+			h.Get("Vary") != "Origin, Access-Control-Request-Method, Access-Control-Request-Headers" {
 			t.Errorf("%s: a listed origin got %v", path, h)
 		}
 		if r := preflight(stranger, path); r.StatusCode != http.StatusForbidden || r.Header.Get("Access-Control-Allow-Origin") != "" {

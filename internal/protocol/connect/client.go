@@ -140,7 +140,9 @@ func (e *streamClient) Recv(limit int) (protocol.Message, error) {
 		return message, err
 	default:
 		e.status, e.trailers = parseEnd(message.Data)
-		e.Finish()
+		if err := e.Finish(); err != nil {
+			return protocol.Message{}, err
+		}
 	}
 	e.ended = true
 	return protocol.Message{}, io.EOF

@@ -31,10 +31,32 @@ type getQuery struct {
 	message            []byte
 }
 
+// ownParameters returns the protocol's parameters. Others must be allowed, and
+// url.ParseQuery would refuse the whole query for a semicolon or a stray % in one.
+func ownParameters(query string) (url.Values, error) {
+	values := url.Values{}
+	for pair := range strings.SplitSeq(query, "&") {
+		name, escaped, _ := strings.Cut(pair, "=")
+		name, _ = url.QueryUnescape(name) // a malformed name is none of these
+		switch name {
+		case "connect", "base64", "compression", "encoding", "message":
+			if values.Has(name) {
+				continue
+			}
+			value, err := url.QueryUnescape(escaped)
+			if err != nil {
+				return nil, err
+			}
+			values.Set(name, value)
+		}
+	}
+	return values, nil
+}
+
 // parseQuery reads the query of a GET request's path. Its errors are statuses.
 func parseQuery(path string) (getQuery, error) {
 	_, raw, _ := strings.Cut(path, "?")
-	values, err := url.ParseQuery(raw)
+	values, err := ownParameters(raw)
 	if err != nil {
 		return getQuery{}, status.Errorf(codes.InvalidArgument, "malformed query: %v", err)
 	}
@@ -58,7 +80,8 @@ func parseQuery(path string) (getQuery, error) {
 // String returns the query, with its parameters in the order that the protocol
 // asks for so that caches see equal URLs.
 func (q getQuery) String() string {
-	query, message := "connect=v1", url.QueryEscape(string(q.message))
+	// The protocol has percent-encoding, where only forms have "+" for a space.
+	query, message := "connect=v1", strings.ReplaceAll(url.QueryEscape(string(q.message)), "+", "%20")
 	if q.codec != "json" || q.compression != "" {
 		query, message = query+"&base64=1", base64.RawURLEncoding.EncodeToString(q.message)
 	}

@@ -35,6 +35,17 @@ func TestAcceptedCodings(t *testing.T) {
 	}
 }
 
+func TestQueryIsOrderedAndPercentEncoded(t *testing.T) {
+	for want, q := range map[string]getQuery{
+		"connect=v1&encoding=json&message=%22a%20%2B%22":                {codec: "json", message: []byte(`"a +"`)},
+		"connect=v1&base64=1&compression=gzip&encoding=json&message=_w": {codec: "json", compression: "gzip", message: []byte{0xff}},
+	} {
+		if got := q.String(); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func FuzzFields(f *testing.F) {
 	f.Add(timeoutField, "9999999999")
 	f.Add("accept-encoding", "gzip;q=0")

@@ -177,7 +177,7 @@ func parseFields(head *stream.Head, f *form, req *protocol.Request) error {
 		case f.encodingField:
 			req.Compression = field.Value
 		case f.acceptField:
-			req.Accept = protocol.AcceptList(field.Value)
+			unary.AddAccepted(req, field.Value)
 		default:
 			if err := protocol.AddField(nil, field); err != nil {
 				return status.Error(codes.InvalidArgument, err.Error())

@@ -77,7 +77,7 @@ func (p *preflight) Accept(s stream.Server, _ protocol.Methods) (protocol.Reques
 		fields := append(grant(origin),
 			stream.Field{Name: "access-control-allow-methods", Value: "GET, POST"},
 			stream.Field{Name: "access-control-max-age", Value: maxAge},
-			stream.Field{Name: "vary", Value: "Origin, Access-Control-Request-Headers"})
+			stream.Field{Name: "vary", Value: "Origin, Access-Control-Request-Method, Access-Control-Request-Headers"})
 		// Any header can be metadata, so a trusted origin may send what it asks to.
 		for _, f := range request.Fields {
 			if f.Name == "access-control-request-headers" && f.Value != "" {

@@ -90,8 +90,7 @@ func (e *clientExchange) Recv(limit int) (protocol.Message, error) {
 		return message, err
 	default:
 		e.trailers, err = parseTrailers(message.Data)
-		e.Finish()
-		if err != nil {
+		if err = cmp.Or(err, e.Finish()); err != nil {
 			return protocol.Message{}, err
 		}
 		e.status = grpcwire.ParseStatus(e.trailers)

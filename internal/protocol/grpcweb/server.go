@@ -4,6 +4,7 @@ package grpcweb
 
 import (
 	"net/http"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -52,6 +53,16 @@ func family(contentType string) string {
 	return ""
 }
 
+// acceptsText reports whether the first of gRPC-Web's types in an Accept list is text.
+func acceptsText(accept string) bool {
+	for item := range strings.SplitSeq(accept, ",") {
+		if base := family(strings.TrimSpace(item)); base != "" {
+			return base == textType
+		}
+	}
+	return false
+}
+
 // Claims implements protocol.Server.
 func (p *Server) Claims(head *stream.Head, methods protocol.Methods) bool {
 	if family(head.Get("content-type")) == "" {
@@ -76,7 +87,7 @@ func (p *Server) Accept(s stream.Server, _ protocol.Methods) (protocol.Request, 
 	e := &exchange{stream: s, source: s}
 	if base == textType {
 		e.source = &textReceiver{Receiver: s}
-	} else if family(head.Get("accept")) == textType {
+	} else if acceptsText(head.Get("accept")) {
 		base = textType
 	}
 	common := p.binary

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"io"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/godwit/godwit/internal/envelope"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/grpcwire"
@@ -44,11 +47,17 @@ func (f *Frames) Next(limit int, lastFlag byte) (message protocol.Message, last 
 }
 
 // Finish waits for the body's end, which follows the last envelope. Closing
-// before it would reset the stream, and over HTTP/1.1 lose the connection.
-func (f *Frames) Finish() {
-	if _, _, err := f.reader.Next(f.Stream, 0); errors.Is(err, io.EOF) {
+// before it would reset the stream, and over HTTP/1.1 lose the connection. It
+// returns a status if there is more in the body, which neither protocol allows.
+func (f *Frames) Finish() error {
+	_, _, err := f.reader.Next(f.Stream, 0)
+	if _, tooLarge := errors.AsType[*envelope.TooLargeError](err); err == nil || tooLarge || errors.Is(err, io.ErrUnexpectedEOF) {
+		return status.Error(codes.Internal, "the server sent more after the call's status")
+	}
+	if errors.Is(err, io.EOF) {
 		f.reader.Release()
 	}
+	return nil // the outcome is known, even if the stream was then lost
 }
 
 // Release implements protocol.ClientExchange.

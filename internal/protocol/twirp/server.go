@@ -114,7 +114,7 @@ func (p *Server) parse(head *stream.Head, methods protocol.Methods, req *protoco
 		case "content-encoding":
 			req.Compression = f.Value
 		case "accept-encoding":
-			req.Accept = protocol.AcceptList(f.Value)
+			unary.AddAccepted(req, f.Value)
 		default:
 			err = protocol.AddField(nil, f)
 		}

@@ -172,7 +172,7 @@ func (e *clientExchange) failure(compression string) *status.Status {
 	body, err := ReadBody(e.stream, e.head.Get("content-length"), MaxOutcome)
 	defer body.Free()
 	data := body.Bytes()
-	if err == nil && compression != "" {
+	if err == nil && compression != "" && len(data) > 0 {
 		data, err = Expand(compression, data)
 	}
 	if err != nil {

@@ -4,6 +4,7 @@
 package unary
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -18,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/internal/buffer"
+	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/envelope"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/stream"
@@ -25,6 +27,10 @@ import (
 
 // trailerPrefix marks the header fields that hold trailing metadata.
 const trailerPrefix = "trailer-"
+
+// maxAccept is the length at which further Accept-Encoding fields are ignored,
+// since joining each one copies those before it.
+const maxAccept = 256
 
 // A Failure is an error as an HTTP response with a JSON body.
 type Failure struct {
@@ -179,6 +185,17 @@ func JSON[T any](body T) []byte {
 	return data
 }
 
+// AddAccepted adds one Accept-Encoding field to a request's Accept. A field that
+// leaves no coding is not the same as no field: it means identity alone.
+func AddAccepted(req *protocol.Request, value string) {
+	list := cmp.Or(protocol.AcceptList(strings.ToLower(value)), encoding.Identity)
+	if req.Accept == "" {
+		req.Accept = list
+	} else if len(req.Accept) < maxAccept {
+		req.Accept += "," + list
+	}
+}
+
 // SetCompression checks a request's Compression, and has the reply use it too
 // unless the client lists the codings it takes and leaves that one out. Its
 // error is a status.
@@ -189,10 +206,10 @@ func SetCompression(req *protocol.Request) error {
 		return nil
 	}
 	if encoding.GetCompressor(name) == nil {
-		return status.Errorf(codes.Unimplemented, "unknown compression %q: send gzip or identity", req.Compression)
+		return status.Errorf(codes.Unimplemented, "unknown compression %q: send one of %s,identity", req.Compression, codec.Compressors())
 	}
-	req.Compression = name
-	if req.Accept == "" || slices.Contains(strings.Split(req.Accept, ","), name) {
+	req.Compression, req.Accept = name, cmp.Or(req.Accept, name)
+	if slices.Contains(strings.Split(req.Accept, ","), name) {
 		req.ReplyCompression = name
 	}
 	return nil
