@@ -70,6 +70,25 @@ func TestWireGracefulStopTranscript(t *testing.T) {
 	wireAwait(t, stopped, "GracefulStop")
 }
 
+// A client repeats the calls above the final GOAWAY's id.
+func TestWireGracefulStopOwnsTheHighestStream(t *testing.T) {
+	const highest = 1<<31 - 1
+	server := wireStart(t, nil)
+	peer := h2test.Dial(t, server.addr)
+	wireOpenBidi(peer, highest)
+	stopped := wireGo(server.GracefulStop)
+	for range 2 {
+		if f := peer.ExpectGoAway(http2.ErrCodeNo); f.Last != highest {
+			t.Fatalf("got %v, which disowns a running call", f)
+		}
+	}
+	peer.Data(highest, true, nil)
+	peer.ExpectStatus(highest, codes.OK)
+	peer.ExpectClose()
+	_ = peer.Conn.Close()
+	wireAwait(t, stopped, "GracefulStop")
+}
+
 // Closing a socket that has unread input sends a TCP reset, which discards
 // replies that the peer has not yet taken.
 func TestWireGracefulStopDeliversTheLastReply(t *testing.T) {

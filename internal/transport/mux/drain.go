@@ -37,11 +37,11 @@ func (c *Conn) startDrain(reason string) {
 
 func (c *Conn) stopAccepting() {
 	s := c.server
-	if !s.drainStarted || s.lastAccepted != maxStreamID {
+	if !s.drainStarted || s.lastAccepted != accepting {
 		return
 	}
 	s.wait.Stop()
-	s.lastAccepted = min(c.lastID, maxStreamID-1)
+	s.lastAccepted = c.lastID
 	c.goAway(s.lastAccepted, stream.NoError, s.drainReason)
 	c.serverStreamClosed()
 }
@@ -50,7 +50,7 @@ func (c *Conn) serverStreamClosed() {
 	s := c.server
 	switch {
 	case len(c.streams) > 0 || c.err != nil:
-	case s.lastAccepted != maxStreamID:
+	case s.lastAccepted != accepting:
 		c.stopFraming(stream.ErrDrained)
 		c.closeWithin(lastWriteTimeout)
 	case s.idle != nil:

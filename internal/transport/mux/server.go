@@ -11,7 +11,11 @@ import (
 	"github.com/godwit/godwit/internal/worker"
 )
 
-const maxStreamID = math.MaxInt32
+const (
+	maxStreamID = math.MaxInt32
+	// accepting is above every id, since a client may use maxStreamID itself.
+	accepting = maxStreamID + 1
+)
 
 // serverState is what only a server's Conn has. Conn.mu guards all but handler
 // and link.
@@ -25,7 +29,7 @@ type serverState struct {
 	draining     chan struct{}
 	drainReason  string
 	drainStarted bool
-	lastAccepted uint32 // maxStreamID until the final GOAWAY
+	lastAccepted uint32 // accepting until the final GOAWAY
 
 	idleSince                  time.Duration
 	handshake, idle, age, wait *time.Timer
@@ -38,7 +42,7 @@ type serverState struct {
 // with Start. It sets link.Draining.
 func NewServer(name string, nc net.Conn, config *Config, link stream.Link, handler stream.Handler, pool *worker.Pool) *Conn {
 	c := newConn(name, nc, config)
-	c.server = &serverState{handler: handler, link: link, draining: make(chan struct{}), lastAccepted: maxStreamID}
+	c.server = &serverState{handler: handler, link: link, draining: make(chan struct{}), lastAccepted: accepting}
 	c.server.link.Draining = c.server.draining
 	c.tasks.Attach(pool)
 	return c
