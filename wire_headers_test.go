@@ -2,10 +2,14 @@ package godwit_test
 
 import (
 	"encoding/base64"
+	"errors"
+	"io"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
@@ -63,6 +67,24 @@ func TestWireServerSpeaksFirst(t *testing.T) {
 			wireHealthy(t, peer, 1)
 		})
 	}
+}
+
+func TestWireInvalidPrefaceInPlaintext(t *testing.T) {
+	const line = "INVALID CONNECTION PREFACE\r\n\r\n" // as h2spec sends it
+	t.Run("gRPC alone", func(t *testing.T) {
+		peer := h2test.Connect(t, wireStart(t, nil).addr)
+		peer.Write([]byte(line))
+		peer.ExpectGoAway(http2.ErrCodeProtocol)
+		peer.ExpectClose()
+	})
+	t.Run("shared port", func(t *testing.T) {
+		peer := h2test.Connect(t, wireStart(t, nil, godwit.HTTPHandler(http.NotFoundHandler())).addr)
+		peer.Write([]byte(line))
+		peer.Must(peer.Conn.SetReadDeadline(time.Now().Add(h2test.Patience)))
+		if answer, err := io.ReadAll(peer.Conn); err != nil || !strings.HasPrefix(string(answer), "HTTP/1.1 400 ") {
+			t.Errorf("got %q and %v, want a 400 and the end of the connection", answer, err)
+		}
+	})
 }
 
 func TestWireHeaderTableOfSizeZero(t *testing.T) {
@@ -240,6 +262,7 @@ func TestWireMalformedHeadersResetOnlyTheirStream(t *testing.T) {
 		"late pseudo-header":    append(wireWith(":authority", ""), ":authority", "localhost"),
 		"unknown pseudo-header": append([]string{":what", "1"}, h2test.Request(wireUnary)...),
 		"two paths":             append([]string{":path", wireBidi}, h2test.Request(wireUnary)...),
+		"space in method":       wireWith(":method", "GET /other"),
 		"no path":               wireWith(":path", ""),
 		"no method":             wireWith(":method", ""),
 	} {
@@ -253,6 +276,45 @@ func TestWireMalformedHeadersResetOnlyTheirStream(t *testing.T) {
 			}
 			wireHealthy(t, peer, 5)
 		})
+	}
+}
+
+func TestWireConnectionFieldInTrailersIsMalformed(t *testing.T) {
+	peer := h2test.Dial(t, wireStart(t, nil).addr)
+	peer.Open(1, wireBidi)
+	peer.Headers(1, true, "transfer-encoding", "chunked")
+	peer.ExpectReset(1, http2.ErrCodeProtocol)
+	wireHealthy(t, peer, 3)
+}
+
+// Unlike a stream's methods, grpc.SetHeader and grpc.SetTrailer check nothing.
+func TestWireInvalidMetadataIsLeftOut(t *testing.T) {
+	md := metadata.MD{"": {"1"}, "a b": {"1"}, "location": {"/\r\nforged: 1"}, "x-name": {"fine", "\x00"}}
+	peer := h2test.Dial(t, wireStart(t, func(stream grpc.ServerStream) error {
+		return errors.Join(grpc.SetHeader(stream.Context(), md), grpc.SetTrailer(stream.Context(), md))
+	}).addr)
+	peer.Headers(1, true, h2test.Request(wireCustom)...)
+	want := []hpack.HeaderField{{Name: "x-name", Value: "fine"}}
+	if head := peer.ExpectHeaders(1); !slices.Equal(head.Fields[2:], want) {
+		t.Errorf("got %v, want x-name alone after the content type", head)
+	}
+	if trailers := peer.ExpectStatus(1, codes.OK); !slices.Equal(trailers.Fields[1:], want) {
+		t.Errorf("got %v, want x-name alone after the status", trailers)
+	}
+}
+
+func TestWireReplyIsCompressedOnlyAsTheClientAccepts(t *testing.T) {
+	peer := h2test.Dial(t, wireStart(t, nil).addr)
+	stream := uint32(1)
+	for accept, want := range map[string]string{"": "gzip", "identity, gzip": "gzip", "identity": "", "gzip2,zstd": ""} {
+		peer.Call(stream, wireUnary, wireHello, "grpc-encoding", "gzip", "grpc-accept-encoding", accept)
+		if got := peer.ExpectHeaders(stream).Get("grpc-encoding"); got != want {
+			t.Errorf("a client that accepts %q gets grpc-encoding %q, want %q", accept, got, want)
+		}
+		if f := peer.Next(stream); len(f.Data) == 0 || (f.Data[0] == 1) != (want != "") {
+			t.Errorf("a client that accepts %q gets the message %q", accept, f.Data)
+		}
+		stream += 2
 	}
 }
 

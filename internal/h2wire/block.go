@@ -71,6 +71,9 @@ func (b *Block) addPseudo(f stream.Field) {
 	var bit uint8
 	switch f.Name {
 	case ":method":
+		if !httpguts.ValidHeaderFieldName(f.Value) { // both are tokens
+			b.malformed = fmt.Sprintf("invalid :method %.16q", f.Value)
+		}
 		bit, b.Head.Method = hasMethod, f.Value
 	case ":scheme":
 		bit, b.Head.Scheme = hasScheme, f.Value
@@ -99,6 +102,10 @@ func (b *Block) addPseudo(f stream.Field) {
 // HasPseudo reports whether the block holds any pseudo-header, as heads do and
 // trailers do not.
 func (b *Block) HasPseudo() bool { return b.pseudo != 0 }
+
+// HasConnectionField reports whether the block holds a field that describes an
+// HTTP/1.1 connection (RFC 9113, section 8.2.2).
+func (b *Block) HasConnectionField() bool { return b.notInH2 != "" }
 
 // RequestFault says why the block is not a request's head, or returns "".
 func (b *Block) RequestFault() string {

@@ -75,7 +75,11 @@ func (e *Encoder) Head(out *buffer.Buf, h *stream.Head) {
 		e.pseudo(out, ":authority", h.Authority, 1, 1)
 	}
 	skipped := e.skipped
-	e.Fields(out, h.Fields)
+	for _, f := range h.Fields {
+		if f.Name != "host" || h.Authority == "" { // the two may not differ (RFC 9113, section 8.3.1)
+			e.field(out, f)
+		}
+	}
 	if block := out.Bytes()[start:]; changes == e.table.changes && skipped == e.skipped && len(block) <= len(e.lastBlock) {
 		e.lastHead, e.lastChanges, e.lastLen = h, changes, copy(e.lastBlock[:], block)
 	}
@@ -124,6 +128,9 @@ func (e *Encoder) pseudo(out *buffer.Buf, name, value string, first, last int) {
 
 // field searches the table linearly: it is small, since fields that differ on
 // every call are kept out, and a map would cost every idle connection memory.
+//
+// A field that would make its message malformed is left out (RFC 9113, section
+// 8.2.1). What is found in a table needs no check.
 func (e *Encoder) field(out *buffer.Buf, f stream.Field) {
 	nameIndex, values := 0, 0
 	for i := range e.table.entries {
@@ -138,6 +145,9 @@ func (e *Encoder) field(out *buffer.Buf, f stream.Field) {
 	}
 	if static, ok := staticNames[f.Name]; ok {
 		nameIndex = static
+	}
+	if nameIndex == 0 && !validName(f.Name) || !validValue(f.Value) {
+		return
 	}
 	add := FieldSize(f) <= e.table.limit*3/4
 	if add && values >= maxValuesPerName && f.Name != ":path" {

@@ -92,9 +92,15 @@ func (p *Opener) Open(ctx context.Context, conn stream.Conn, o protocol.Opening)
 func (p *Opener) OpenIn(ctx context.Context, conn stream.Conn, o protocol.Opening, e *ClientExchange) (protocol.ClientExchange, error) {
 	first := Frame(o.Part)
 	first.Head = CallHead(p.head, &o)
+	// gRPC ends even a request of no messages with a DATA frame, not with its head.
+	empty := first.End && first.Data == nil
+	first.End = first.End && !empty
 	s, err := conn.Open(ctx, first)
 	if err != nil {
 		return nil, err
+	}
+	if empty {
+		_ = s.Send(stream.Batch{End: true}) // Response reports a failure
 	}
 	e.stream, e.protobuf = s, p.protobuf
 	return e, nil
@@ -123,10 +129,8 @@ func (e *ClientExchange) Response() (protocol.Response, error) {
 	}
 	compression, st := ParseResponse(head, ContentType)
 	switch {
-	case st != nil && !bare:
-		e.status = QuoteBody(st, head, ContentType, e.stream)
 	case st != nil:
-		e.status = st
+		e.failImproper(head, bare, st)
 	case bare:
 		e.trailers, e.status, e.bareLen = head.Fields, ParseStatus(head.Fields), head.WireLen
 	default:
@@ -140,6 +144,29 @@ func (e *ClientExchange) Response() (protocol.Response, error) {
 	}
 	e.statusOnly = true
 	return protocol.Response{StatusOnly: true}, nil
+}
+
+// failImproper ends a call whose head is not a proper gRPC response's. An error
+// in grpc-status outranks inferred, the status that the head implies (gRPC's
+// http-grpc-status-mapping.md). Such an answer is never a success.
+func (e *ClientExchange) failImproper(head *stream.Head, bare bool, inferred *status.Status) {
+	fields := head.Fields
+	if !bare && head.Status != http.StatusOK && Claims(head) && !statesCode(fields) {
+		// Only the first bytes are awaited: a body may never end.
+		body, err := e.stream.Recv(nil, 1)
+		if body.Len() == 0 && errors.Is(err, io.EOF) {
+			fields = e.stream.Trailers()
+		}
+		body.Free()
+	}
+	switch stated := ParseStatus(fields); {
+	case statesCode(fields) && stated.Code() != codes.OK:
+		e.trailers, e.status = fields, stated
+	case bare:
+		e.status = inferred
+	default:
+		e.status = QuoteBody(inferred, head, ContentType, e.stream)
+	}
 }
 
 // Header implements protocol.ClientExchange.

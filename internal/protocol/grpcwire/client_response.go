@@ -3,6 +3,7 @@ package grpcwire
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 
 	spb "google.golang.org/genproto/googleapis/rpc/status"
@@ -86,6 +87,10 @@ func QuoteBody(st *status.Status, head *stream.Head, base string, body stream.Re
 	page, _ := body.Recv(nil, 1)
 	defer page.Free()
 	return status.Newf(st.Code(), "%s\ndata: %q", st.Message(), page.Bytes()[:min(page.Len(), maxQuotedBody)])
+}
+
+func statesCode(fields []stream.Field) bool {
+	return slices.ContainsFunc(fields, func(f stream.Field) bool { return f.Name == "grpc-status" })
 }
 
 // ParseStatus returns the outcome that trailers state, or nil for a plain OK.

@@ -86,6 +86,9 @@ func ParseRequest(head *stream.Head, base string, req *protocol.Request) *Refusa
 	if accepts != nil {
 		req.Accept += "," + strings.Join(accepts, ",")
 	}
+	if req.ReplyCompression != "" && req.Accept != "" && !lists(req.Accept, req.ReplyCompression) {
+		req.ReplyCompression = "" // a client may write what it cannot read (gRPC's compression.md)
+	}
 	req.Method = head.Path
 	var ok bool
 	req.Codec, ok = Subtype(contentType, base)
@@ -102,4 +105,14 @@ func ParseRequest(head *stream.Head, base string, req *protocol.Request) *Refusa
 		return refuse(http.StatusMethodNotAllowed, codes.Internal, "Received a HEADERS frame with :method %q which should be POST", head.Method)
 	}
 	return nil
+}
+
+// lists reports whether a value of grpc-accept-encoding names a compressor.
+func lists(accept, name string) bool {
+	for listed := range strings.SplitSeq(accept, ",") {
+		if strings.TrimSpace(listed) == name {
+			return true
+		}
+	}
+	return false
 }

@@ -29,7 +29,7 @@ func newHead(codec string) *stream.Head {
 	return &stream.Head{Status: http.StatusOK, Fields: []stream.Field{{Name: "content-type", Value: contentType}}}
 }
 
-// Claims reports whether a request is gRPC.
+// Claims reports whether a head has gRPC's content type.
 func Claims(head *stream.Head) bool {
 	_, ok := Subtype(head.Get("content-type"), ContentType)
 	return ok

@@ -89,6 +89,8 @@ func (c *Conn) OnBlock(id uint32, block *h2wire.Block, end bool) error {
 		return c.OnFault(id, stream.ProtocolError, "trailers that do not end the stream")
 	case block.TrailersFault() != "":
 		return c.OnFault(id, stream.ProtocolError, block.TrailersFault())
+	case c.server != nil && block.HasConnectionField():
+		return c.OnFault(id, stream.ProtocolError, "connection-specific field in trailers")
 	}
 	if s.caller != nil {
 		s.caller.trailersLen = block.Head.WireLen
