@@ -91,6 +91,33 @@ func TestClientFollowsTheResolver(t *testing.T) {
 	clientWant(t, clientEcho(clientContext(t), echo, grpc.MaxCallRecvMsgSize(100)), codes.ResourceExhausted, "7 vs. 3")
 }
 
+func TestLeastRequestAvoidsABusyBackend(t *testing.T) {
+	_, addresses := startClientFleet(t, nil)
+	_, echo := clientDial(t, "fleet:///echo", godwit.WithResolvers(clientResolver(addresses[:2]...)),
+		godwit.WithDefaultServiceConfig(`{"loadBalancingConfig":[{"least_request_experimental":{"choiceCount":10}}]}`))
+	clientReaches(t, echo, addresses[:2]...)
+
+	ctx, cancel := context.WithCancel(clientContext(t))
+	defer cancel()
+	stream, err := echo.Bidi(ctx)
+	clientOK(t, err)
+	busy, _ := peer.FromContext(stream.Context())
+	// All ten draws are the busy backend for one call in 1,024.
+	shared := 0
+	for range 100 {
+		var server peer.Peer
+		clientOK(t, clientEcho(ctx, echo, grpc.Peer(&server)))
+		if server.Addr.String() == busy.Addr.String() {
+			shared++
+		}
+	}
+	if shared > 10 {
+		t.Errorf("%d calls of 100 went to the backend with an open stream", shared)
+	}
+	cancel()
+	clientReaches(t, echo, addresses[:2]...)
+}
+
 func TestClientReportsResolverFailures(t *testing.T) {
 	address := startClientBackend(t, nil).address
 	for want, speak := range map[string]func(resolver.ClientConn){
@@ -266,6 +293,8 @@ func TestClientChecksHealth(t *testing.T) {
 	clientWant(t, clientEcho(clientContext(t), echo), codes.Unavailable, "NOT_SERVING")
 	_, echo = clientDial(t, checked.address, config("round_robin"), godwit.WithDisableHealthCheck())
 	clientOK(t, clientEcho(clientContext(t), echo))
+	_, echo = clientDial(t, checked.address, config("least_request"))
+	clientWant(t, clientEcho(clientContext(t), echo), codes.Unavailable, "NOT_SERVING")
 	older, _ := clientDial(t, checked.address, config("by_metadata")) // asks for checks in the older way
 	older.Connect()
 	clientAwaitState(t, older, connectivity.TransientFailure)

@@ -474,3 +474,12 @@ func TestHTTP1ClientNeverRepeatsACallThatMayHaveRun(t *testing.T) {
 		}
 	}
 }
+
+func TestGRPCTakesJSONOnlyBesideAWebProtocol(t *testing.T) {
+	call := func(opts ...godwit.ServerOption) error {
+		_, echo := clientDial(t, portServeDemo(t, opts...))
+		return clientEcho(clientContext(t), echo, grpc.CallContentSubtype("json"))
+	}
+	clientOK(t, call(godwit.Protocols(godwit.Connect)))
+	clientWant(t, call(), codes.Internal, "unmarshal")
+}

@@ -25,7 +25,6 @@ type Server struct {
 	calls      *call.Server
 	workers    *worker.Pool
 	connConfig *mux.Config
-	budget     *mux.Budget // nil without MaxBufferedBytes
 	altSvc     route.AltSvc
 
 	mountsDraining chan struct{} // for the requests to ServeHTTP
@@ -55,13 +54,12 @@ func NewServer(options ...ServerOption) *Server {
 	}
 	config := s.options.call
 	if limit := s.options.maxBuffered; limit > 0 {
-		s.budget = &mux.Budget{Limit: limit}
-		config.Overloaded = s.budget.Exhausted
+		s.options.conn.Budget = &mux.Budget{Limit: limit}
+		config.Overloaded = s.options.conn.Budget.Exhausted
 	}
-	s.options.conn.Budget = s.budget
 	s.connConfig = s.options.conn.WithDefaults()
 	if s.options.http1 {
-		s.options.web.addRoutes(s, &config)
+		s.options.extra.addRoutes(s, &config)
 	}
 	s.calls = call.NewServer(config)
 	return s

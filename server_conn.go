@@ -135,9 +135,9 @@ func (s *Server) serveConn(c *serverConn, secure bool) {
 	s.connEvent(link.Context, &stats.ConnBegin{})
 	switch greeted.speaks {
 	case speaksHTTP1:
-		s.options.web.serveHTTP1(s, c, greeted, link)
+		s.options.extra.serveHTTP1(s, c, greeted, link)
 	case speaksLean:
-		s.serveMux(c, greeted, link, deadline, lean.Name, lean.Start)
+		s.serveMux(c, greeted, link, deadline, lean.Name, s.options.extra.startLean)
 	default:
 		s.serveMux(c, greeted, link, deadline, h2.Name, h2.Start)
 	}

@@ -58,7 +58,7 @@ func (s *Server) handshake(g *greeting) (err error) {
 	conn := tls.Server(g.conn, s.options.tls)
 	if err := conn.Handshake(); err != nil {
 		if s.options.http1 {
-			explainTLS(err)
+			s.options.extra.explainTLS(err)
 		}
 		return err
 	}

@@ -27,7 +27,7 @@ func HTTPHandler(h http.Handler) ServerOption {
 		if o.http.handler != nil {
 			panic("godwit: HTTPHandler was given twice; combine the handlers with an http.ServeMux")
 		}
-		o.http.handler, o.web = h, linkWeb()
+		o.http.handler, o.extra = h, linkExtra()
 	})
 }
 

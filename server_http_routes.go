@@ -16,21 +16,16 @@ import (
 	"github.com/godwit/godwit/internal/transport/nethttp"
 )
 
-// webCode is the server's only way to the web protocols and net/http's server.
-// The options that need them set it, so that other programs do not link them.
-type webCode struct {
-	addRoutes  func(*Server, *call.Config)
-	serveHTTP1 func(*Server, *serverConn, greeting, stream.Link)
-}
-
-func linkWeb() *webCode { return &webCode{(*Server).addRoutes, (*Server).serveHTTP1} }
-
 func (o *serverOptions) speaks(p Protocol) bool { return slices.Contains(o.protocols, p) }
+
+func (o *serverOptions) speaksWeb() bool {
+	return o.speaks(GRPCWeb) || o.speaks(Connect) || o.speaks(Twirp)
+}
 
 // checkHTTP reports whether the port takes HTTP/1.1. It panics for an option
 // that would have no effect.
 func (o *serverOptions) checkHTTP() bool {
-	web := o.speaks(GRPCWeb) || o.speaks(Connect) || o.speaks(Twirp)
+	web := o.speaksWeb()
 	if len(o.http.origins) > 0 && !web {
 		panic("godwit: CORS needs GRPCWeb, Connect or Twirp among the Protocols")
 	}
@@ -43,6 +38,9 @@ func (o *serverOptions) checkHTTP() bool {
 // addRoutes gives config the protocols beside gRPC, and the HTTP handler.
 func (s *Server) addRoutes(config *call.Config) {
 	o := &s.options
+	if o.speaksWeb() {
+		config.JSON, config.JSONProtoNames = codec.JSON, codec.JSONProtoNames
+	}
 	protocols, isCall := o.webProtocols()
 	if o.http.handler == nil {
 		protocols = append(protocols, route.Refuse{})
@@ -55,11 +53,11 @@ func (s *Server) addRoutes(config *call.Config) {
 		protocols = slices.Insert(protocols, 0, policy.Preflight(isCall))
 	}
 	for _, p := range protocols {
-		config.Protocols = append(config.Protocols, s.altSvc.Wrap(p))
+		config.Protocols = append(config.Protocols, route.Announce(&s.altSvc, p))
 	}
 	if o.http.handler != nil {
 		config.Fallback = &nethttp.Handler{
-			Handler: s.altSvc.WrapHandler(route.Mount(o.http.handler)), Server: &http.Server{Handler: o.http.handler}, Logger: config.Logger,
+			Handler: route.AnnounceHandler(&s.altSvc, route.Mount(o.http.handler)), Server: &http.Server{Handler: o.http.handler}, Logger: config.Logger,
 		}
 		config.FallbackTakesGRPC = config.Unknown == nil
 	}

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"math"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -41,7 +40,7 @@ type serverOptions struct {
 	waitForHandlers   bool
 
 	http      httpOptions
-	web       *webCode
+	extra     *extraCode
 	protocols []Protocol
 	lean      bool // the port takes the lean transport
 	http1     bool // and HTTP/1.1
@@ -62,10 +61,10 @@ func newServerOptions(options []ServerOption) serverOptions {
 		o.call.Logger = slog.Default()
 	}
 	if o.unary != nil {
-		o.call.Unary = slices.Insert(o.call.Unary, 0, o.unary)
+		o.call.Unary = append([]grpc.UnaryServerInterceptor{o.unary}, o.call.Unary...)
 	}
 	if o.stream != nil {
-		o.call.Stream = slices.Insert(o.call.Stream, 0, o.stream)
+		o.call.Stream = append([]grpc.StreamServerInterceptor{o.stream}, o.call.Stream...)
 	}
 	o.lean, o.http1 = o.speaks(Lean), o.checkHTTP()
 	if o.tls != nil {
@@ -89,7 +88,7 @@ func Protocols(protocols ...Protocol) ServerOption {
 			panic("godwit: Protocols: unknown " + p.String())
 		}
 	}
-	return serverOption(func(o *serverOptions) { o.protocols, o.web = append(o.protocols, protocols...), linkWeb() })
+	return serverOption(func(o *serverOptions) { o.protocols, o.extra = append(o.protocols, protocols...), linkExtra() })
 }
 
 // Creds secures connections with c. credentials.NewTLS admits only HTTP/2

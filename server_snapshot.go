@@ -80,7 +80,7 @@ func (s *Server) Snapshot() ServerSnapshot {
 		}
 	}
 	snapshot.Workers, snapshot.IdleWorkers = s.workers.Count()
-	snapshot.BufferedBytes = s.budget.Used()
+	snapshot.BufferedBytes = s.connConfig.Budget.Used()
 	snapshot.ShedCalls, snapshot.Panics = s.calls.Counts()
 	return snapshot
 }

@@ -48,6 +48,4 @@ if extra=$(grep -vE "^($module|google.golang.org/(grpc|protobuf|genproto/googlea
 fi
 ours=$(wc -c <"$GOBIN/user/godwit") theirs=$(wc -c <"$GOBIN/user/stock")
 echo "stripped server: $((ours)) bytes on Godwit, $((theirs)) on grpc-go with net/http"
-# Generated code imports grpc-go, whose init functions keep its whole server and
-# client in every binary. The engine can only add to that, so its share is capped.
-((100 * ours <= 106 * theirs)) || fail "the server is more than 6% larger on Godwit"
+((ours <= theirs)) || fail "the server is larger on Godwit; see \"Releasing\" in docs/development.md"

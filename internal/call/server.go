@@ -36,6 +36,8 @@ type Config struct {
 
 	// Protocols are offered, in order, each request that is not gRPC.
 	Protocols []protocol.Server
+	// The JSON codecs, if set, serve unless the user registered another.
+	JSON, JSONProtoNames codec.Codec
 	// Fallback gets the requests that none claims. Without it they are refused
 	// as bad gRPC.
 	Fallback stream.Handler
@@ -75,7 +77,7 @@ func NewServer(config Config) *Server {
 		if config.Codec != nil {
 			return config.Codec
 		}
-		return codec.Lookup("")
+		return codec.Registered("")
 	})
 	return s
 }
@@ -134,12 +136,13 @@ func (s *Server) codecFor(req *protocol.Request, isGRPC bool) codec.Codec {
 		// A forced binary codec is not meant for the JSON of browsers and curl.
 		return forced
 	}
-	c := codec.Lookup(req.Codec)
-	switch {
-	case c == nil:
+	switch c := codec.Registered(req.Codec); {
+	case c != nil:
+		return c
+	case req.Codec != "json" || s.config.JSON == nil:
 		return s.protoCodec()
-	case c == codec.JSON && req.ProtoNames:
-		return codec.JSONProtoNames
+	case req.ProtoNames:
+		return s.config.JSONProtoNames
 	}
-	return c
+	return s.config.JSON
 }

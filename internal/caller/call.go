@@ -224,6 +224,7 @@ func (c *call) statusOf(err error) error {
 }
 
 // codeOfReset maps the error code of RST_STREAM, by gRPC's PROTOCOL-HTTP2.md.
+// For FLOW_CONTROL_ERROR and unknown codes it follows grpc-go instead.
 func codeOfReset(code stream.Code) codes.Code {
 	switch code {
 	case stream.RefusedStream:

@@ -7,8 +7,9 @@ import (
 	"google.golang.org/grpc/balancer"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
-	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
+
+	"github.com/godwit/godwit/internal/unlinked"
 )
 
 // healthService returns the service to watch, or nil. The caller holds ch.mu.
@@ -64,23 +65,23 @@ func (sc *subConn) RegisterHealthListener(listener func(balancer.SubConnState)) 
 
 // watchHealth reports a backend's health until ctx ends, by gRFC A17.
 func (sc *subConn) watchHealth(ctx context.Context, conn *Conn, service string, report func(balancer.SubConnState)) {
-	client := healthpb.NewHealthClient(sc.ch.cfg.Direct(func() *Conn { return conn }))
+	client := sc.ch.cfg.Direct(func() *Conn { return conn })
 	unhealthy := func(err error) {
 		report(balancer.SubConnState{ConnectivityState: connectivity.TransientFailure, ConnectionError: err})
 	}
 	for waits := 0; ; waits++ {
 		report(balancer.SubConnState{ConnectivityState: connectivity.Connecting})
-		watch, err := client.Watch(ctx, &healthpb.HealthCheckRequest{Service: service})
+		watch, err := unlinked.WatchHealth(ctx, client, service)
 		for err == nil {
-			var reply *healthpb.HealthCheckResponse
-			if reply, err = watch.Recv(); err != nil {
+			var health unlinked.Health
+			if health, err = watch.Recv(); err != nil {
 				break
 			}
 			waits = 0
-			if reply.GetStatus() == healthpb.HealthCheckResponse_SERVING {
+			if health == unlinked.Serving {
 				report(balancer.SubConnState{ConnectivityState: connectivity.Ready})
 			} else {
-				unhealthy(fmt.Errorf("connection active but health check failed. status=%s", reply.GetStatus()))
+				unhealthy(fmt.Errorf("connection active but health check failed. status=%s", health))
 			}
 		}
 		switch {

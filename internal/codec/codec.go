@@ -22,10 +22,19 @@ type Codec interface {
 	Unmarshal(data []byte, message any) error
 }
 
-// Lookup returns the codec for a content subtype ("" means "proto"), or nil. A
-// codec that the user registered wins over a built-in one. Look a codec up once
-// and keep it: grpc-go's registry may only change during initialisation.
+// Lookup is Registered, with the built-in JSON unless the user registered another.
 func Lookup(name string) Codec {
+	c := Registered(name)
+	if c == nil && name == "json" {
+		return JSON
+	}
+	return c
+}
+
+// Registered returns grpc-go's codec for a content subtype ("" means "proto"), or
+// nil. Look a codec up once and keep it: the registry may only change during
+// initialisation.
+func Registered(name string) Codec {
 	if name == "" {
 		name = "proto"
 	}
@@ -34,9 +43,6 @@ func Lookup(name string) Codec {
 	}
 	if c := encoding.GetCodecV2(name); c != nil {
 		return FromV2(c)
-	}
-	if name == "json" {
-		return JSON
 	}
 	return nil
 }

@@ -11,10 +11,11 @@ import (
 	"time"
 
 	"google.golang.org/grpc/balancer"
-	"google.golang.org/grpc/balancer/leastrequest"
 	"google.golang.org/grpc/balancer/pickfirst"
 	_ "google.golang.org/grpc/balancer/roundrobin" // registers round_robin
 	grpcconfig "google.golang.org/grpc/serviceconfig"
+
+	"github.com/godwit/godwit/internal/channel/leastrequest"
 )
 
 // A Config is a parsed service config. Only its Throttle changes.
@@ -117,8 +118,8 @@ func (c *Config) chooseBalancer(raw *configJSON) error {
 			return fmt.Errorf("loadBalancingConfig[%d] names %d policies; it must name one", i, len(choice))
 		}
 		for name, settings := range choice {
-			if c.Balancer = balancer.Get(name); c.Balancer == nil && name == "least_request" {
-				c.Balancer = balancer.Get(leastrequest.Name)
+			if c.Balancer = balancer.Get(name); c.Balancer == nil && (name == leastrequest.Name || name == "least_request") {
+				c.Balancer = leastrequest.Builder{}
 			}
 			if c.Balancer == nil {
 				unknown = append(unknown, name)

@@ -15,9 +15,6 @@ import (
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/http3"
 	"github.com/godwit/godwit/internal/load/config"
-
-	// A policy that --lb-strategy can name, beside pick_first and round_robin.
-	_ "google.golang.org/grpc/balancer/leastrequest"
 )
 
 // newClient returns an idle client. tlsConfig is nil for plaintext.

@@ -9,7 +9,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
-	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/godwit/godwit/internal/unlinked"
 )
 
 // freeOfSideEffects reports whether a method's schema allows calling it by GET.
@@ -18,11 +19,7 @@ func freeOfSideEffects(method string) bool {
 	service, name, _ := strings.Cut(strings.TrimPrefix(method, "/"), "/")
 	descriptor, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service + "." + name))
 	m, ok := descriptor.(protoreflect.MethodDescriptor)
-	if err != nil || !ok {
-		return false
-	}
-	options, _ := m.Options().(*descriptorpb.MethodOptions)
-	return options.GetIdempotencyLevel() == descriptorpb.MethodOptions_NO_SIDE_EFFECTS
+	return err == nil && ok && unlinked.NoSideEffects(m)
 }
 
 // A getQuery is a request that is all in its URL.

@@ -33,8 +33,8 @@ func (a *AltSvc) valueFor(secure bool, httpMajor int) string {
 	return ""
 }
 
-// WrapHandler returns h with the announcement on its responses.
-func (a *AltSvc) WrapHandler(h http.Handler) http.Handler {
+// AnnounceHandler returns h with the announcement on its responses.
+func AnnounceHandler(a *AltSvc, h http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if value := a.valueFor(r.TLS != nil, r.ProtoMajor); value != "" {
 			w.Header().Set("Alt-Svc", value)
@@ -43,8 +43,8 @@ func (a *AltSvc) WrapHandler(h http.Handler) http.Handler {
 	})
 }
 
-// Wrap returns p with the announcement on its responses.
-func (a *AltSvc) Wrap(p protocol.Server) protocol.Server { return &announcer{p, a} }
+// Announce returns p with the announcement on its responses.
+func Announce(a *AltSvc, p protocol.Server) protocol.Server { return &announcer{p, a} }
 
 type announcer struct {
 	protocol.Server

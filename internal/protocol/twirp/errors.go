@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/godwit/godwit/internal/protocol/grpcwire"
 	"github.com/godwit/godwit/internal/protocol/unary"
 	"github.com/godwit/godwit/internal/stream"
+	"github.com/godwit/godwit/internal/unlinked"
 )
 
 type wireCode struct {
@@ -65,14 +65,7 @@ func failReply(r protocol.Reply) unary.Failure {
 	} else if r.Status.Code() <= codes.Unauthenticated {
 		code = wireCodes[r.Status.Code()]
 	}
-	var meta map[string]string
-	for _, detail := range r.Status.Details() {
-		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			meta = info.GetMetadata()
-			break
-		}
-	}
-	f := code.failure(r.Status.Message(), meta)
+	f := code.failure(r.Status.Message(), unlinked.ErrorMetadata(r.Status))
 	for _, field := range grpcwire.Trailers(r.Status, nil) {
 		if field.Name == grpcwire.DetailsField {
 			f.Fields = append(f.Fields, field)
@@ -116,9 +109,7 @@ func parseError(head *stream.Head, body []byte) *status.Status {
 		}
 	}
 	if len(e.Meta) > 0 {
-		if full, err := st.WithDetails(&errdetails.ErrorInfo{Reason: e.Code, Domain: "twirp", Metadata: e.Meta}); err == nil {
-			return full
-		}
+		return unlinked.WithErrorInfo(st, e.Code, "twirp", e.Meta)
 	}
 	return st
 }
