@@ -47,6 +47,7 @@ type serverCall struct {
 	mu      sync.Mutex // guards the fields below
 	started bool       // the header has been sent
 	ended   bool       // and the status
+	ending  bool       // sendMu has been taken to send the status
 	err     error      // the context's
 	extras  *extras
 }

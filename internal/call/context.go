@@ -100,7 +100,7 @@ func (c *serverCall) expire() {
 		return
 	}
 	c.mu.Lock()
-	ending := c.ended
+	ending := c.ended || c.ending
 	c.mu.Unlock()
 	if !ending {
 		c.stream.Reset(stream.Cancel) // a send is waiting for the client

@@ -55,7 +55,12 @@ func (c *serverCall) send(m any, last bool) error {
 
 // end sends the status, unless one has been sent.
 func (c *serverCall) end(st *status.Status) {
-	if !c.sendMu.TryLock() {
+	// In one step, so that expire cannot take this for a send that is stuck.
+	c.mu.Lock()
+	free := c.sendMu.TryLock()
+	c.ending = c.ending || free
+	c.mu.Unlock()
+	if !free {
 		c.closeBehindSend(st)
 		c.sendMu.Lock()
 	}
