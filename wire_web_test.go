@@ -1,10 +1,12 @@
 package godwit_test
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
+	"golang.org/x/net/http2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -74,5 +76,22 @@ func TestWireContentTypesAreReadLooselyAndWrittenBare(t *testing.T) {
 				t.Errorf("%s as %q got %v and %q, want a reply of type %q", c.path, sent, head, body, c.contentType)
 			}
 		}
+	}
+}
+
+func TestWireHTTPHandlerGetsNoMalformedTarget(t *testing.T) {
+	peer := h2test.Dial(t, wireStart(t, nil, godwit.HTTPHandler(http.NotFoundHandler())).addr)
+	stream := uint32(1)
+	get := func(authority, path string) {
+		stream += 2
+		peer.Headers(stream, true, ":method", "GET", ":scheme", "http", ":authority", authority, ":path", path)
+	}
+	for _, target := range [][2]string{{"a.test", "http://b.test/"}, {"a.test", "/a b"}, {"a.test", "*"}, {"user@a.test", "/"}, {"a.test/b", "/"}} {
+		get(target[0], target[1])
+		peer.ExpectReset(stream, http2.ErrCodeProtocol)
+	}
+	get("[::1]:80", "//a%20b?c")
+	if head := peer.Next(stream); head.Get(":status") != "404" {
+		t.Errorf("a valid request got %v", head)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/grpclog"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/stats"
@@ -224,6 +225,7 @@ func (ch *Channel) heed(conn *Conn) {
 		defer ch.mu.Unlock()
 		// Many connections may be told at once; together they double it once.
 		ch.pingEvery = max(ch.pingEvery, 2*min(conn.pingEvery, math.MaxInt64/2))
+		grpclog.Errorf("godwit: a server closed the connection for too_many_pings; new connections ping every %v", ch.pingEvery)
 	}
 }
 

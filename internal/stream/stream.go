@@ -83,7 +83,7 @@ type Queued interface {
 // for the client.
 type Unblocker interface {
 	// Unblock makes waiting and later calls of Send queue their batches at
-	// once. Its caller bounds how many there are.
+	// once, or else bounds their wait. Its caller bounds how many there are.
 	Unblock()
 }
 

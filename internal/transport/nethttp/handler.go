@@ -153,11 +153,14 @@ func (x *exchange) newRequest(ctx context.Context) (*http.Request, error) {
 	if r.Host == "" {
 		r.Host = header.Get("Host")
 	}
+	if !httpguts.ValidHostHeader(r.Host) {
+		return nil, errors.New("malformed authority")
+	}
 	if head.Method == http.MethodConnect {
 		r.URL, r.RequestURI = &url.URL{Host: r.Host}, r.Host
 	} else {
 		var err error
-		if r.URL, err = url.ParseRequestURI(head.Path); err != nil {
+		if r.URL, err = parsePath(head); err != nil {
 			return nil, err
 		}
 	}
@@ -189,6 +192,16 @@ func (x *exchange) newRequest(ctx context.Context) (*http.Request, error) {
 		}
 	}
 	return r.WithContext(ctx), nil
+}
+
+// parsePath takes only what RFC 9113, section 8.3.1 allows. A whole URL would
+// give the handler a second host, which no proxy has checked.
+func parsePath(head *stream.Head) (*url.URL, error) {
+	wholeServer := head.Path == "*" && head.Method == http.MethodOptions
+	if !wholeServer && (!strings.HasPrefix(head.Path, "/") || strings.Contains(head.Path, " ")) {
+		return nil, errors.New("malformed path")
+	}
+	return url.ParseRequestURI(head.Path)
 }
 
 // trailerKeys yields the keys that Trailer fields declare and HTTP allows there.
