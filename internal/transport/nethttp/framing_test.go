@@ -1,7 +1,10 @@
 package nethttp
 
 import (
+	"bufio"
+	"bytes"
 	"net/http"
+	"net/textproto"
 	"slices"
 	"testing"
 )
@@ -24,4 +27,21 @@ func TestDoubtfulFramingIsSeenHoweverItArrives(t *testing.T) {
 			}
 		}
 	}
+}
+
+func FuzzFramingWatchMissesNoHead(f *testing.F) {
+	f.Add([]byte("a body"), []byte("Content-Length: 1\r\nA: b\r\n c\r\ntransfer-encoding:chunked\r\n\r\n"), uint8(3))
+	f.Fuzz(func(t *testing.T, before, fields []byte, step uint8) {
+		var watch framingWatch
+		for piece := range slices.Chunk(slices.Concat(before, []byte("POST / HTTP/1.1\r\n"), fields), int(step)+1) {
+			watch.scan(piece)
+		}
+		header, err := textproto.NewReader(bufio.NewReader(bytes.NewReader(fields))).ReadMIMEHeader()
+		if err != nil || header["Transfer-Encoding"] == nil {
+			return
+		}
+		if !watch.sawCoding.Load() || header["Content-Length"] != nil && !watch.sawBoth.Load() {
+			t.Errorf("missed %q", header)
+		}
+	})
 }
