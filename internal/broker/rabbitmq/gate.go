@@ -60,7 +60,11 @@ func (g gate) do(ctx context.Context, call func() error, undo func()) error {
 // the process.
 func contain(call func() error) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
+		switch cause := recover().(type) {
+		case nil:
+		case redialFailure:
+			err = cause.err
+		default:
 			err = status.Errorf(codes.Unavailable, "the RabbitMQ client failed: %v", cause)
 		}
 	}()

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	amqp10 "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
-	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/logs"
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -31,30 +30,21 @@ type streams struct {
 	port     int
 	opening  gate
 
-	// querying guards locator, which answers questions about offsets.
-	querying gate
-	locator  *stream.Environment
+	// querying admits one caller with a question about offsets. asking also
+	// counts the questions whose callers have given up.
+	querying, asking gate
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// locator answers those questions. It is nil while one has it.
+	locator *stream.Environment
 	writers map[writerKey]*writer // nil once closed
 }
 
-// silence drops the library's log, which is global and prints user names. Its
-// errors reach the client.
-type silence struct{}
-
-func (silence) Info(string, ...any)  {}
-func (silence) Error(string, ...any) {}
-func (silence) Debug(string, ...any) {}
-func (silence) Warn(string, ...any)  {}
-
-var silenceLibrary = sync.OnceFunc(func() { logs.SetLogger(silence{}) })
-
 func newStreams(e *provider.Endpoint, port int) *streams {
-	silenceLibrary()
+	installLibraryLog()
 	return &streams{
 		endpoint: e, port: port,
-		opening: make(gate, maxRequests), querying: make(gate, 1),
+		opening: make(gate, maxRequests), querying: make(gate, 1), asking: make(gate, maxRequests),
 		writers: make(map[writerKey]*writer),
 	}
 }
@@ -103,52 +93,69 @@ func (s *streams) open(ctx context.Context, attach func(*stream.Environment) err
 	}, undo)
 }
 
+// query lends the locator to ask. The library waits for ever if a socket closes
+// at the wrong point of a handshake, so a question that is given up keeps its
+// locator, and the next one dials another.
 func (s *streams) query(ctx context.Context, ask func(*stream.Environment) error) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	return s.querying.do(ctx, func() error {
-		if s.isClosed() {
-			return provider.ErrLost
+	if err := s.querying.enter(ctx); err != nil {
+		return err
+	}
+	defer s.querying.leave()
+	return s.asking.do(ctx, func() error {
+		env, err := s.takeLocator()
+		if err != nil {
+			return err
 		}
-		if s.locator == nil {
-			env, err := s.dial()
-			if err != nil {
-				return err
-			}
-			s.locator = env
+		err = contain(func() error { return ask(env) })
+		// After a failed handshake the library takes its socket for a good one.
+		sound := err == nil || errors.Is(err, stream.StreamDoesNotExist)
+		if !sound || !s.keepLocator(env) {
+			_ = contain(env.Close) // It fails only if the connection is already gone.
 		}
-		return withoutURL(ask(s.locator))
+		return withoutURL(err)
 	}, nil)
 }
 
-func (s *streams) isClosed() bool {
+func (s *streams) takeLocator() (*stream.Environment, error) {
+	s.mu.Lock()
+	env, closed := s.locator, s.writers == nil
+	s.locator = nil
+	s.mu.Unlock()
+	switch {
+	case closed:
+		return nil, provider.ErrLost
+	case env == nil:
+		return s.dial()
+	}
+	return env, nil
+}
+
+// keepLocator reports false if env is not needed any more.
+func (s *streams) keepLocator(env *stream.Environment) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.writers == nil
+	if s.writers == nil || s.locator != nil {
+		return false
+	}
+	s.locator = env
+	return true
 }
 
 // close releases everything in the background. Every append that was answered
 // has been confirmed, so nothing depends on it.
 func (s *streams) close(brokerLost bool) {
 	s.mu.Lock()
-	writers := s.writers
-	s.writers = nil
+	writers, locator := s.writers, s.locator
+	s.writers, s.locator = nil, nil
 	s.mu.Unlock()
-	go func() {
-		if brokerLost && len(writers) > 0 {
-			// The library is closing them itself, and two closes at once panic.
-			time.Sleep(time.Second)
-		}
-		for _, w := range writers {
-			w.release()
-		}
-		_ = s.querying.do(context.Background(), func() error {
-			if s.locator == nil {
-				return nil
-			}
-			return s.locator.Close()
-		}, nil)
-	}()
+	for _, w := range writers {
+		go w.release(brokerLost)
+	}
+	if locator != nil {
+		go func() { _ = contain(locator.Close) }()
+	}
 }
 
 func (c *conn) StoredOffset(ctx context.Context, source *provider.Source) (int64, error) {

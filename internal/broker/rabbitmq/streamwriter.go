@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"context"
 	"sync"
+	"time"
 
 	amqp10 "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/message"
@@ -65,7 +66,7 @@ func (c *conn) Append(ctx context.Context, m *arkepb.Message) error {
 		w.retired = true
 	}
 	if w.users == 0 && w.retired {
-		go w.release()
+		go w.release(true)
 	}
 	return err
 }
@@ -82,7 +83,7 @@ func (s *streams) writer(key writerKey) (*writer, error) {
 		for other, idle := range s.writers {
 			if idle.users == 0 && (idle == w || len(s.writers) >= maxWriters) {
 				delete(s.writers, other)
-				go idle.release()
+				go idle.release(false)
 			}
 		}
 		if len(s.writers) >= maxWriters && s.writers[key] == nil {
@@ -179,12 +180,21 @@ func (w *writer) isClosed() bool {
 	}
 }
 
-// release closes the writer once it has finished opening.
-func (w *writer) release() {
+// release closes the writer once it has finished opening. After a failure the
+// library may be about to close it too, and gets to go first: two closes at once
+// panic, perhaps on a goroutine of the library's, where nothing can contain it.
+func (w *writer) release(failed bool) {
 	<-w.ready
-	if w.err == nil {
-		w.shut()
+	if w.err != nil {
+		return
 	}
+	if failed {
+		select {
+		case <-w.closed:
+		case <-time.After(time.Second):
+		}
+	}
+	w.shut()
 }
 
 func (w *writer) shut() {
