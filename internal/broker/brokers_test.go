@@ -77,13 +77,23 @@ func (n rabbitNode) manage(t *testing.T, method, body string, segments ...string
 	return reply
 }
 
+// addingUser keeps tests from creating the user at once, which RabbitMQ refuses.
+var addingUser sync.Mutex
+
+func (n rabbitNode) addUser(t *testing.T) {
+	t.Helper()
+	addingUser.Lock()
+	defer addingUser.Unlock()
+	n.manage(t, http.MethodPut, fmt.Sprintf(`{"password":%q,"tags":"management"}`, testPassword), "users", testUser)
+}
+
 // rabbitConfig makes a virtual host that lasts as long as the test.
 func rabbitConfig(t *testing.T) *arkepb.ConnectionConfiguration {
 	t.Helper()
 	node, tenant := needRabbit(t), "test/+% "+rand.Text()
 	node.manage(t, http.MethodPut, "{}", "vhosts", tenant)
 	t.Cleanup(func() { node.manage(t, http.MethodDelete, "", "vhosts", tenant) })
-	node.manage(t, http.MethodPut, fmt.Sprintf(`{"password":%q,"tags":"management"}`, testPassword), "users", testUser)
+	node.addUser(t)
 	node.manage(t, http.MethodPut, `{"configure":".*","write":".*","read":".*"}`, "permissions", tenant, testUser)
 	return &arkepb.ConnectionConfiguration{
 		Provider: "amqp091", Host: "127.0.0.1", Port: int32(node.port), Tenant: tenant, ClientName: "test",
@@ -119,6 +129,7 @@ func onRemoteBrokers(t *testing.T, test func(*testing.T, *arkepb.ConnectionConfi
 // A link relays TCP to a loopback port, and can be cut or stalled.
 type link struct {
 	port     int32
+	listener net.Listener
 	accepted atomic.Int64
 	// flow is write-locked to stall what goes to the broker, and replies to
 	// stall what comes from it.
@@ -134,7 +145,7 @@ func newLink(t *testing.T, to int32, config *tls.Config) *link {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	l := &link{port: portOf(listener.Addr().String())}
+	l := &link{port: portOf(listener.Addr().String()), listener: listener}
 	if config != nil {
 		listener = tls.NewListener(listener, config)
 	}

@@ -155,6 +155,54 @@ func TestRabbitRefusalSparesOtherMessages(t *testing.T) {
 	}
 }
 
+func TestRabbitExclusiveQuorumQueue(t *testing.T) {
+	t.Parallel()
+	config, p, source := rabbitConfig(t), startProxy(t), queue(nil)
+	c := dial(t, p.address).connect(config)
+	source.Exclusive = true
+	owner := c.subscribe(source)
+	source.Exclusive = false
+	rival := dial(t, p.address).connect(config).subscribe(source)
+	c.publish(source.Address, "1", "2", "3")
+	owner.take("1", "2", "3")
+	owner.close()
+	c.publish(source.Address, "4")
+	rival.take("4")
+}
+
+// Only a publisher that bypasses the proxy can set CC.
+func TestRabbitRetryIgnoresCC(t *testing.T) {
+	t.Parallel()
+	node, config := needRabbit(t), rabbitConfig(t)
+	c, shop := dial(t, startProxy(t).address).connect(config), topic("shop", "key")
+	source, copied := temporary(shop), temporary(shop)
+	s, other := c.subscribe(source), c.subscribe(copied)
+	message := fmt.Sprintf(`{"routing_key":%q,"properties":{"headers":{"CC":[%q]}},"payload":"both","payload_encoding":"string"}`, source.Name, copied.Name)
+	node.manage(t, http.MethodPost, message, "exchanges", config.Tenant, "amq.default", "publish")
+	other.take("both")
+	s.nack(s.expect("both"), 1)
+	s.take("both")
+	c.publish(topic("", copied.Name), "no second copy")
+	other.take("no second copy")
+}
+
+// Left alone, the stream library would redial for ever and never say why.
+func TestRabbitStreamPortGoesAway(t *testing.T) {
+	t.Parallel()
+	node, config := needRabbit(t), rabbitConfig(t)
+	link := newLink(t, int32(node.streamPort), nil)
+	c := dial(t, startProxy(t, fmt.Sprint("--stream-port=", link.port)).address).connect(config)
+	source := c.newStream()
+	expectError(t, c.stats(source).GetError(), codes.NotFound, "Offset not found")
+
+	check(t, link.listener.Close())
+	link.setDown(true)
+	eventually(t, "the failed dial", func() bool {
+		failure := c.stats(source).GetError()
+		return codes.Code(failure.GetCode()) == codes.Unavailable && strings.Contains(failure.GetMessage(), "dial tcp")
+	})
+}
+
 func TestRabbitOverTLS(t *testing.T) {
 	t.Parallel()
 	node, config, identity := needRabbit(t), rabbitConfig(t), testcert.New(t)

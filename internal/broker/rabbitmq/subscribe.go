@@ -35,7 +35,8 @@ func (c *conn) Subscribe(ctx context.Context, source *provider.Source) (provider
 			return err
 		}
 		if err = s.channel.Qos(source.Prefetch, 0, false); err == nil {
-			s.deliveries, err = s.channel.Consume(source.Name, "", false, source.Exclusive, false, false, nil)
+			exclusive := source.Exclusive && source.Kind == provider.Classic
+			s.deliveries, err = s.channel.Consume(source.Name, "", false, exclusive, false, false, nil)
 		}
 		if err != nil {
 			s.Close()
@@ -146,6 +147,8 @@ func (s *settler) park(ctx context.Context, seconds int32) error {
 	for _, name := range acquiredHeaders {
 		delete(headers, name)
 	}
+	// The expired copy would also go to every queue that CC names.
+	delete(headers, "CC")
 	count, _ := strconv.ParseInt(fmt.Sprint(headers[provider.RetryCountHeader]), 10, 64) // Absent counts as 0.
 	headers[provider.RetryCountHeader] = count + 1
 	confirmation, err := s.conn.send(ctx, name, s.source.Name, &amqp.Publishing{

@@ -196,7 +196,9 @@ func queueArguments(source *provider.Source) amqp.Table {
 	if source.Expires != provider.Unset {
 		arguments[amqp.QueueTTLArg] = source.Expires.Milliseconds()
 	}
-	if source.SingleActive {
+	// A quorum queue ignores a consumer's exclusive flag. This keeps its messages
+	// from rivals, although they wait instead of being refused.
+	if source.SingleActive || source.Exclusive && source.Kind == provider.Quorum {
 		arguments[amqp.SingleActiveConsumerArg] = true
 	}
 	if dead := source.DeadLetter; dead != nil {
