@@ -27,8 +27,8 @@ type Server struct {
 	connConfig *mux.Config
 	altSvc     route.AltSvc
 
-	mountsDraining chan struct{} // for the requests to ServeHTTP
-	mountsDrained  sync.Once
+	draining chan struct{} // closed by a graceful stop
+	drained  sync.Once
 
 	mu        sync.Mutex // guards the fields below
 	serving   bool       // services can no longer be registered
@@ -49,8 +49,7 @@ func NewServer(options ...ServerOption) *Server {
 		listeners: map[net.Listener]struct{}{},
 		conns:     map[*serverConn]struct{}{},
 		stopped:   make(chan struct{}),
-
-		mountsDraining: make(chan struct{}),
+		draining:  make(chan struct{}),
 	}
 	config := s.options.call
 	if limit := s.options.maxBuffered; limit > 0 {
@@ -178,6 +177,8 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	for _, c := range s.beginStop() {
 		c.drain()
 	}
+	// After the GOAWAYs, so that a client whose stream ends for it does not start another here.
+	s.drained.Do(func() { close(s.draining) })
 	if !s.await(ctx, true) {
 		s.Stop()
 		return ctx.Err()

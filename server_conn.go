@@ -144,7 +144,7 @@ func (s *Server) serveConn(c *serverConn, secure bool) {
 }
 
 func (s *Server) newLink(g greeting) stream.Link {
-	link := stream.Link{Local: g.conn.LocalAddr(), Remote: g.conn.RemoteAddr(), HTTPMajor: 2}
+	link := stream.Link{Local: g.conn.LocalAddr(), Remote: g.conn.RemoteAddr(), HTTPMajor: 2, Draining: s.draining}
 	if info, ok := g.auth.(credentials.TLSInfo); ok {
 		link.TLS = &info.State
 	}

@@ -45,7 +45,7 @@ func (s *Server) serveHTTP1(c *serverConn, g greeting, link stream.Link) {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m := &mountedRequest{server: s}
 	m.conn.session = m
-	m.request.Init(w, r, s.mountsDraining)
+	m.request.Init(w, r, s.draining)
 	if !s.track(&m.conn) {
 		http.Error(w, "the server is stopping", http.StatusServiceUnavailable)
 		return
@@ -65,10 +65,8 @@ type mountedRequest struct {
 
 func (*mountedRequest) Stats() stream.ConnStats { return stream.ConnStats{} }
 
-// Drain drains them all, as only a stop calls it.
-func (m *mountedRequest) Drain() {
-	m.server.mountsDrained.Do(func() { close(m.server.mountsDraining) })
-}
+// Drain has nothing to do: the request watches the server's own channel.
+func (*mountedRequest) Drain() {}
 
 func (m *mountedRequest) Abort(error) {
 	m.request.Abort()

@@ -206,15 +206,23 @@ func TestWireDraining(t *testing.T) {
 			return stream.Context().Err()
 		}
 	}
-	server := wireStart(t, handler)
+	// A connection that may grow old has a channel of its own.
+	for _, age := range []time.Duration{0, time.Hour} {
+		server := wireStart(t, handler, godwit.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: age}))
+		peer := h2test.Dial(t, server.addr)
+		peer.Open(1, wireCustom)
+		wireAwait(t, started, "the handler")
+		peer.ExpectSilence()
+		stopped := wireGo(server.GracefulStop)
+		peer.ExpectReply(1, wireHello)
+		_ = peer.Conn.Close()
+		wireAwait(t, stopped, "GracefulStop")
+	}
+
+	server := wireStart(t, handler, godwit.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 50 * time.Millisecond}))
 	peer := h2test.Dial(t, server.addr)
 	peer.Open(1, wireCustom)
-	wireAwait(t, started, "the handler")
-	peer.ExpectSilence()
-	stopped := wireGo(server.GracefulStop)
 	peer.ExpectReply(1, wireHello)
-	_ = peer.Conn.Close()
-	wireAwait(t, stopped, "GracefulStop")
 }
 
 // wireHammer makes unary calls from several goroutines until each has failed or

@@ -29,7 +29,9 @@ func (c *Conn) startDrain(reason string) {
 		return
 	}
 	s.drainStarted, s.drainReason = true, reason
-	close(s.draining)
+	if s.draining != nil {
+		close(s.draining)
+	}
 	c.goAway(maxStreamID, stream.NoError, reason)
 	c.ping(pingDrain)
 	s.wait = c.after(drainTimeout, c.stopAccepting)

@@ -26,7 +26,7 @@ type serverState struct {
 	waiting list // accepted streams whose handlers have not started
 	running int
 
-	draining     chan struct{}
+	draining     chan struct{} // link.Draining, if that is not shared
 	drainReason  string
 	drainStarted bool
 	lastAccepted uint32 // accepting until the final GOAWAY
@@ -39,11 +39,15 @@ type serverState struct {
 }
 
 // NewServer returns a server's end of a connection, to be given a wire format
-// with Start. It sets link.Draining.
+// with Start. Whoever calls Drain closes link.Draining, which connections may
+// share to save memory; one that can drain by itself replaces it with its own.
 func NewServer(name string, nc net.Conn, config *Config, link stream.Link, handler stream.Handler, pool *worker.Pool) *Conn {
 	c := newConn(name, nc, config)
-	c.server = &serverState{handler: handler, link: link, draining: make(chan struct{}), lastAccepted: accepting}
-	c.server.link.Draining = c.server.draining
+	c.server = &serverState{handler: handler, link: link, lastAccepted: accepting}
+	if c.config.MaxIdle > 0 || c.config.MaxAge > 0 {
+		c.server.draining = make(chan struct{})
+		c.server.link.Draining = c.server.draining
+	}
 	c.tasks.Attach(pool)
 	return c
 }
