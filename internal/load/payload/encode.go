@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -297,6 +298,9 @@ func (e *encoder) any(n *tree.Node) *fieldError {
 	url := n.Member("@type")
 	if url == nil || url.Kind != tree.String {
 		return fault(n, `an Any needs its type, as in {"@type": "type.googleapis.com/pkg.Message", "field": "value"}`)
+	}
+	if !utf8.ValidString(url.Text) {
+		return fault(url, "the type %q is not valid UTF-8", url.Text)
 	}
 	packed, err := e.types.FindMessageByURL(url.Text)
 	if err != nil {

@@ -110,6 +110,7 @@ func FuzzEncoder(f *testing.F) {
 			f.Add(data)
 		}
 	}
+	f.Add("{\"any\":{\"@type\":\"\x85/kinds.All\"}}") // a type URL that is not UTF-8
 	fx := newFixture(f, "Unary")
 	f.Fuzz(func(t *testing.T, data string) {
 		n, err := tree.ParseJSON(data)
