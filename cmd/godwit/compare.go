@@ -168,6 +168,11 @@ func (f *compareFlags) judge(out io.Writer, run, baseline *result.Run) error {
 	if was, is := baseline.Machine, run.Machine; !f.relative && (was.Processor != is.Processor || was.Cores != is.Cores) {
 		fmt.Fprintln(out, "note: the baseline is from another kind of machine; --relative would allow for that")
 	}
+	for _, scenario := range run.Scenarios {
+		if old := baseline.Scenario(scenario.Name); old != nil && old.Digest != scenario.Digest {
+			fmt.Fprintf(out, "note: %s had other settings or contestants in the baseline\n", report.Printable(scenario.Name))
+		}
+	}
 	regressions, err := run.Regressions(baseline, f.relative)
 	if err != nil {
 		return fmt.Errorf("--baseline: %w", err)

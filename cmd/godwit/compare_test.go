@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -48,8 +49,11 @@ scenarios: [{name: s, generator: client, metric: rate, rounds: 4}]`)
 		return stdout
 	}
 	run("1000", 0)
-	loadtest.WantText(t, run("1000", 0, "--baseline", results), "No regression")
+	if same := run("1000", 0, "--baseline", results); !strings.Contains(same, "No regression") || strings.Contains(same, "note:") {
+		t.Errorf("against an equal run:\n%s", same)
+	}
 	loadtest.WantText(t, run("500", 2, "--baseline", results), "Regression: s: a: calls/s is 2.00x worse")
+	loadtest.WantText(t, run("500", 0, "--baseline", results, "--duration", "7s"), "note: s had other settings")
 }
 
 func TestSignalledComparisonLeavesNoProcess(t *testing.T) {
