@@ -112,13 +112,19 @@ func TestStockCompressorFunctionsFailCleanly(t *testing.T) {
 	}
 }
 
-func TestJSONSubtypeNeedsNoCodec(t *testing.T) {
-	stock, ours := serveBoth(t, nil)
+func TestJSONSubtypeNeedsACodecOrAWebProtocol(t *testing.T) {
+	stock, plain := serveBoth(t, nil)
+	withConnect := godwit.NewServer(godwit.Protocols(godwit.Connect))
+	demo.Register(withConnect)
+	web := echopb.NewEchoClient(dialStock(t, serve(t, withConnect), plaintext))
 	request, asJSON := &message{Payload: []byte(`{"text":"hi"}`)}, grpc.ForceCodec(rawCodec{"json"})
 	if _, err := stock.Unary(testContext(t), request, asJSON); status.Code(err) != codes.Internal {
 		t.Errorf("grpc-go gave %v, want Internal", err)
 	}
-	if reply, err := ours.Unary(testContext(t), request, asJSON); err != nil || !strings.Contains(string(reply.GetPayload()), `"hi"`) {
+	if _, err := plain.Unary(testContext(t), request, asJSON); status.Code(err) != codes.Internal {
+		t.Errorf("a server of gRPC alone gave %v, want Internal", err)
+	}
+	if reply, err := web.Unary(testContext(t), request, asJSON); err != nil || !strings.Contains(string(reply.GetPayload()), `"hi"`) {
 		t.Errorf("got %q, %v; want the JSON back", reply.GetPayload(), err)
 	}
 }
