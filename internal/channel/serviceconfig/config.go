@@ -118,10 +118,7 @@ func (c *Config) chooseBalancer(raw *configJSON) error {
 			return fmt.Errorf("loadBalancingConfig[%d] names %d policies; it must name one", i, len(choice))
 		}
 		for name, settings := range choice {
-			if c.Balancer = balancer.Get(name); c.Balancer == nil && (name == leastrequest.Name || name == "least_request") {
-				c.Balancer = leastrequest.Builder{}
-			}
-			if c.Balancer == nil {
+			if c.Balancer = builderOf(name); c.Balancer == nil {
 				unknown = append(unknown, name)
 				continue
 			}
@@ -135,6 +132,20 @@ func (c *Config) chooseBalancer(raw *configJSON) error {
 		}
 	}
 	return fmt.Errorf("none of the load balancing policies %q is registered", unknown)
+}
+
+// builderOf returns a policy, or nil. Both names of least request must give the
+// same one: the channel keeps its balancer while the builder's name stays, and
+// hands it the new config.
+func builderOf(name string) balancer.Builder {
+	if name == "least_request" && balancer.Get(name) == nil {
+		name = leastrequest.Name
+	}
+	builder := balancer.Get(name)
+	if builder == nil && name == leastrequest.Name {
+		return leastrequest.Builder{}
+	}
+	return builder
 }
 
 func (c *Config) addMethod(raw *methodJSON, maxAttempts int) error {

@@ -4,6 +4,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"google.golang.org/grpc/balancer"
+	stockleast "google.golang.org/grpc/balancer/leastrequest"
 )
 
 const sample = `{
@@ -30,6 +33,18 @@ func TestMostSpecificEntryWins(t *testing.T) {
 	}
 	if got := c.Method("/a/c").Hedging.MaxAttempts; got != 5 {
 		t.Errorf("maxAttempts is %d, want the cap", got)
+	}
+}
+
+func TestBothNamesOfLeastRequestGiveTheRegisteredPolicy(t *testing.T) {
+	for _, name := range []string{"least_request", "least_request_experimental"} {
+		c, err := Parse(`{"loadBalancingConfig":[{"`+name+`":{}}]}`, 5)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if c.Balancer != balancer.Get(stockleast.Name) {
+			t.Errorf("%s: got a %T", name, c.Balancer)
+		}
 	}
 }
 
