@@ -25,10 +25,15 @@ type framingWatch struct {
 	sized, coded bool // since the last empty line
 
 	sawCoding, sawBoth atomic.Bool
+	// off is set by a hijack. No request follows, and reads may then overlap.
+	off atomic.Bool
 }
 
 // scan takes the connection's next bytes.
 func (f *framingWatch) scan(data []byte) {
+	if f.off.Load() {
+		return
+	}
 	for {
 		end := bytes.IndexByte(data, '\n')
 		if end < 0 {

@@ -3,10 +3,15 @@ package nethttp
 import (
 	"bufio"
 	"bytes"
+	"io"
+	"net"
 	"net/http"
 	"net/textproto"
 	"slices"
 	"testing"
+
+	"github.com/godwit/godwit/internal/stream"
+	"github.com/godwit/godwit/internal/transport/http1"
 )
 
 func TestDoubtfulFramingIsSeenHoweverItArrives(t *testing.T) {
@@ -26,6 +31,34 @@ func TestDoubtfulFramingIsSeenHoweverItArrives(t *testing.T) {
 				t.Fatalf("%q in steps of %d: got %v", text, step, got)
 			}
 		}
+	}
+}
+
+func TestAHijackedConnectionIsNotWatched(t *testing.T) {
+	client, socket := net.Pipe()
+	defer client.Close()
+	read := make(chan error, 1)
+	tunnel := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if err == nil {
+			defer conn.Close()
+			_, _ = io.WriteString(conn, "!")
+			_, err = bufio.NewReader(conn).ReadString('\n')
+		}
+		read <- err
+	})
+	c := NewServerConn(socket, nil, stream.Link{Context: t.Context()}, &ServerConfig{
+		Config: http1.Config{Handler: &Handler{Handler: tunnel}, Takes: func(*stream.Head) bool { return false }},
+	})
+	go c.Serve()
+	_, _ = io.WriteString(client, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+	_, _ = client.Read(make([]byte, 1))
+	_, _ = io.WriteString(client, "Transfer-Encoding: chunked\r\n")
+	if err := <-read; err != nil {
+		t.Fatal(err)
+	}
+	if c.socket.framing.sawCoding.Load() {
+		t.Error("the tunnel's bytes were scanned")
 	}
 }
 

@@ -59,6 +59,7 @@ func NewServerConn(conn net.Conn, first []byte, link stream.Link, config *Server
 		BaseContext: func(net.Listener) context.Context { return base },
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateHijacked {
+				c.socket.framing.off.Store(true)
 				close(c.hijacked)
 			}
 			if state == http.StateHijacked || state == http.StateClosed {
