@@ -158,6 +158,23 @@ func TestHTTP1RefusalOfALargeBodyArrivesAndCloses(t *testing.T) {
 	}
 }
 
+func TestHTTP1RestOfARefusedRequestIsDrainedUpToALimit(t *testing.T) {
+	address := portServeDemo(t, portProtocols)
+	for _, parser := range portParsers {
+		for size, kept := range map[int]bool{64 << 10: true, 1 << 20: false} {
+			text := portRawPost("Unary", "text/plain", strings.Repeat("a", size))
+			conn, r := portRaw(t, address, "")
+			go func() { _, _ = io.WriteString(conn, strings.Replace(text, "\r\n", "\r\n"+parser, 1)+portRawCall) }()
+			if response, _ := portReadRaw(t, r); response.StatusCode != http.StatusUnsupportedMediaType || response.Close == kept {
+				t.Fatalf("%q, %d bytes: got %s, close %v", parser, size, response.Status, response.Close)
+			}
+			if _, err := http.ReadResponse(r, nil); (err == nil) != kept {
+				t.Errorf("%q, %d bytes: the next request gave %v", parser, size, err)
+			}
+		}
+	}
+}
+
 func TestIdleHTTP1ConnectionsAreClosed(t *testing.T) {
 	for name, c := range map[string]struct {
 		parameters keepalive.ServerParameters

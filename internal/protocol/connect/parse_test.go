@@ -3,6 +3,8 @@ package connect
 import (
 	"bytes"
 	"math"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 	"unicode/utf8"
@@ -31,6 +33,17 @@ func TestAcceptedCodings(t *testing.T) {
 		err := parseFields(&stream.Head{Fields: []stream.Field{{Name: "accept-encoding", Value: value}}}, unaryForm, &req)
 		if err != nil || req.Accept != want {
 			t.Errorf("%q: got %q, %v; want %q", value, req.Accept, err, want)
+		}
+	}
+}
+
+func TestRepeatedCodingsCountUpToALimit(t *testing.T) {
+	for before, counted := range map[int]bool{85: true, 100_000: false} {
+		fields := slices.Repeat([]stream.Field{{Name: "accept-encoding", Value: "br"}}, before)
+		var req protocol.Request
+		err := parseFields(&stream.Head{Fields: append(fields, stream.Field{Name: "accept-encoding", Value: "gzip"})}, unaryForm, &req)
+		if err != nil || strings.HasSuffix(req.Accept, ",gzip") != counted || len(req.Accept) > 300 {
+			t.Errorf("after %d fields: got %.400q, %v", before, req.Accept, err)
 		}
 	}
 }
