@@ -79,7 +79,7 @@ func (s *clientStream) start() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.finished {
-		s.unwatch = [...]func() bool{context.AfterFunc(s.ctx, abandon), context.AfterFunc(s.client.channel.Context(), abandon)}
+		s.unwatch = [...]func() bool{context.AfterFunc(s.ctx, abandon), context.AfterFunc(s.client.channel.Closed(), abandon)}
 	}
 	return nil
 }

@@ -52,6 +52,9 @@ type Channel struct {
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup // every goroutine the channel starts, but for a user's dialer
 
+	closed    context.Context // ends after ctx, when no connection takes calls
+	setClosed context.CancelFunc
+
 	view atomic.Pointer[view] // stored under mu
 	// activity counts calls: those ever begun in its upper half, and those not
 	// yet ended in its lower.
@@ -91,6 +94,7 @@ func New(target string, cfg *Config) (*Channel, error) {
 		ch.proxyFor = proxy.FromEnvironment()
 	}
 	ch.ctx, ch.cancel = context.WithCancel(context.Background())
+	ch.closed, ch.setClosed = context.WithCancel(context.Background())
 	ch.view.Store(&view{state: connectivity.Idle, asleep: true, changed: make(chan struct{})})
 	return ch, nil
 }
@@ -101,8 +105,13 @@ func (ch *Channel) Target() string { return ch.target }
 // Parsed returns the target with its scheme.
 func (ch *Channel) Parsed() resolver.Target { return ch.parsed }
 
-// Context returns a context that ends when the channel is closed.
+// Context returns a context that ends when Close begins.
 func (ch *Channel) Context() context.Context { return ch.ctx }
+
+// Closed returns a context that ends once Close has closed every connection.
+// A stream that ended any sooner would hand its slot to a waiting call, which
+// would then reach the server.
+func (ch *Channel) Closed() context.Context { return ch.closed }
 
 // State returns the channel's connectivity.
 func (ch *Channel) State() connectivity.State { return ch.view.Load().state }
@@ -181,6 +190,7 @@ func (ch *Channel) Close() error {
 	for _, conn := range conns {
 		conn.Close(ErrClosed)
 	}
+	ch.setClosed()
 	ch.tasks.Wait()
 	return nil
 }
