@@ -176,6 +176,36 @@ func clientBothTransports(t *testing.T, test func(*testing.T, godwit.DialOption)
 	}
 }
 
+// A clientLateContext has a timer that has yet to fire.
+type clientLateContext struct {
+	context.Context
+	passed *atomic.Bool
+}
+
+func (c clientLateContext) Deadline() (time.Time, bool) {
+	if c.passed.Load() {
+		return time.Now().Add(-time.Millisecond), true
+	}
+	return c.Context.Deadline()
+}
+
+func TestClientConnectionLostPastTheDeadlineIsATimeout(t *testing.T) {
+	for passed, want := range map[bool]codes.Code{false: codes.Unavailable, true: codes.DeadlineExceeded} {
+		backend := startClientBackend(t, func(ctx context.Context, _ int64) error {
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		_, echo := clientDial(t, backend.address)
+		ctx := clientLateContext{clientContext(t), new(atomic.Bool)}
+		result := make(chan error)
+		go func() { result <- clientEcho(ctx, echo) }()
+		clientAwait(t, "the call", func() bool { return backend.calls.Load() == 1 })
+		ctx.passed.Store(passed)
+		backend.Stop()
+		clientWant(t, <-result, want, "")
+	}
+}
+
 func TestClientKeepaliveFindsADeadServer(t *testing.T) {
 	clientBothTransports(t, func(t *testing.T, transport godwit.DialOption) {
 		var muted atomic.Bool

@@ -199,8 +199,7 @@ func (c *call) statusOf(err error) error {
 	}
 	if reset, ok := errors.AsType[*stream.ResetError](err); ok && reset.Remote {
 		code := codeOfReset(reset.Code)
-		// The server's timer for the deadline can fire before this side's.
-		if deadline, ok := c.ctx.Deadline(); ok && code == codes.Canceled && !deadline.After(time.Now()) {
+		if code == codes.Canceled && c.overdue() {
 			code = codes.DeadlineExceeded
 		}
 		return status.Error(code, reset.Error())
@@ -214,6 +213,8 @@ func (c *call) statusOf(err error) error {
 	_, lost := errors.AsType[*stream.ConnError](err)
 	_, faulty := errors.AsType[*stream.ResetError](err)
 	switch {
+	case lost && c.overdue(): // over HTTP/1.1, that is how a server cuts off an upload
+		return status.FromContextError(context.DeadlineExceeded).Err()
 	case lost:
 	case faulty, errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, stream.ErrHeadTooLarge):
 		return status.Error(codes.Internal, err.Error())
@@ -221,6 +222,13 @@ func (c *call) statusOf(err error) error {
 		return status.FromContextError(err).Err()
 	}
 	return status.Error(codes.Unavailable, err.Error())
+}
+
+// overdue reports whether the deadline has passed. The server's timer for it
+// can fire before the context's.
+func (c *call) overdue() bool {
+	deadline, ok := c.ctx.Deadline()
+	return ok && !deadline.After(time.Now())
 }
 
 // codeOfReset maps the error code of RST_STREAM, by gRPC's PROTOCOL-HTTP2.md.
