@@ -78,6 +78,13 @@ type conn struct {
 	routes map[routeKey]*cachedAddress
 }
 
+// perRequest hides a context's deadline, which still ends it, so that the
+// library gives each request requestTimeout. A cluster that is choosing a leader
+// drops requests, and one of them would use up all of the caller's time.
+type perRequest struct{ context.Context }
+
+func (perRequest) Deadline() (time.Time, bool) { return time.Time{}, false }
+
 // dialer ties the library's dial to a context.
 type dialer struct{ ctx context.Context }
 

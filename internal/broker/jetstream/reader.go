@@ -26,6 +26,7 @@ type reader struct {
 }
 
 func (c *conn) Read(ctx context.Context, source *provider.Source, from int64) (provider.Reader, error) {
+	ctx = perRequest{ctx}
 	member, err := c.join(ctx, source, c.streamName(source.Name), func() {})
 	if err != nil {
 		return nil, toStatus(err)
@@ -102,6 +103,7 @@ func (r *reader) Close() {
 }
 
 func (c *conn) StoredOffset(ctx context.Context, source *provider.Source) (int64, error) {
+	ctx = perRequest{ctx}
 	record, _, err := load[offsetRecord](ctx, c, c.offsetKey(source.Name, source.Reader))
 	if record == nil {
 		return provider.NoOffset, toStatus(err)
@@ -111,6 +113,7 @@ func (c *conn) StoredOffset(ctx context.Context, source *provider.Source) (int64
 
 // Tail takes the newest message for the newest chunk.
 func (c *conn) Tail(ctx context.Context, source *provider.Source) (first, last int64, err error) {
+	ctx = perRequest{ctx}
 	stream, err := c.js.Stream(ctx, c.streamName(source.Name))
 	if errors.Is(err, natsjs.ErrStreamNotFound) {
 		err = provider.SourceNotFound(source.Name)

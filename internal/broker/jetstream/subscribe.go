@@ -61,6 +61,7 @@ type subscription struct {
 }
 
 func (c *conn) Subscribe(ctx context.Context, source *provider.Source) (provider.Subscription, error) {
+	ctx = perRequest{ctx}
 	queue, consumer, _, err := c.findQueue(ctx, source.Name)
 	if err != nil {
 		return nil, toStatus(err)

@@ -36,6 +36,7 @@ var builtIn = map[string]arkepb.Address_TargetType{
 func (c *conn) streamName(name string) string { return streamPrefix + c.id(name) }
 
 func (c *conn) Declare(ctx context.Context, source *provider.Source) error {
+	ctx = perRequest{ctx}
 	if source.Kind != provider.Stream && source.TTL != provider.Unset {
 		switch {
 		case source.DeadLetter != nil:
