@@ -197,12 +197,16 @@ func (c *call) statusOf(err error) error {
 	if _, ok := err.(interface{ GRPCStatus() *status.Status }); ok {
 		return err
 	}
-	if reset, ok := errors.AsType[*stream.ResetError](err); ok && reset.Remote {
-		code := codeOfReset(reset.Code)
-		if code == codes.Canceled && c.overdue() {
-			code = codes.DeadlineExceeded
-		}
-		return status.Error(code, reset.Error())
+	reset, wasReset := errors.AsType[*stream.ResetError](err)
+	_, lost := errors.AsType[*stream.ConnError](err)
+	remote := wasReset && reset.Remote
+	// A server that cannot send the status of a deadline resets the stream, with
+	// INTERNAL_ERROR if net/http serves it, or closes an HTTP/1.1 connection.
+	if (remote || lost) && c.overdue() {
+		return status.FromContextError(context.DeadlineExceeded).Err()
+	}
+	if remote {
+		return status.Error(codeOfReset(reset.Code), reset.Error())
 	}
 	if interruption := c.interrupted(); interruption != nil {
 		return interruption
@@ -210,13 +214,9 @@ func (c *call) statusOf(err error) error {
 	if tooLarge, ok := errors.AsType[*envelope.TooLargeError](err); ok {
 		return status.Errorf(codes.ResourceExhausted, "grpc: %v", tooLarge)
 	}
-	_, lost := errors.AsType[*stream.ConnError](err)
-	_, faulty := errors.AsType[*stream.ResetError](err)
 	switch {
-	case lost && c.overdue(): // over HTTP/1.1, that is how a server cuts off an upload
-		return status.FromContextError(context.DeadlineExceeded).Err()
 	case lost:
-	case faulty, errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, stream.ErrHeadTooLarge):
+	case wasReset, errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, stream.ErrHeadTooLarge):
 		return status.Error(codes.Internal, err.Error())
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return status.FromContextError(err).Err()
