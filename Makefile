@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 .DEFAULT_GOAL := help
 
-MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod))
+MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod examples/*/go.mod))
 TESTFLAGS ?=
 FUZZTIME ?= 10s
 SOAKTIME ?= 20m
@@ -13,8 +13,8 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: test
-test: ## Test the main module; needs only Go (TESTFLAGS=-race adds the race detector)
-	go test $(TESTFLAGS) ./...
+test: ## Test the library, the commands and the examples; needs only Go (TESTFLAGS=-race adds the race detector)
+	go test $(TESTFLAGS) work
 	@scripts/rabbitmq.sh status || echo "Skipped the tests that need RabbitMQ; 'make rabbitmq' starts a node."
 	@python3 -c 'import grpc_tools' 2>/dev/null || echo "Skipped the Python example; it needs examples/broker/python/requirements.txt."
 
@@ -66,8 +66,8 @@ generate: ## Regenerate code from the .proto files; needs protoc
 	bench/generate.sh
 
 .PHONY: vuln
-vuln: ## Check the main module against the Go vulnerability database, or the one at VULNDB
-	$$(scripts/tool.sh govulncheck) $(if $(VULNDB),-db '$(VULNDB)') ./...
+vuln: ## Check the library, the commands and the examples against the Go vulnerability database, or the one at VULNDB
+	$$(scripts/tool.sh govulncheck) $(if $(VULNDB),-db '$(VULNDB)') work
 
 .PHONY: api-check
 api-check: ## Fail if the public API is incompatible with the exports in api/

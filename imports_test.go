@@ -1,8 +1,10 @@
 package godwit_test
 
 import (
+	"encoding/json"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -11,7 +13,7 @@ import (
 const module = "github.com/godwit/godwit"
 
 // importRule limits what some packages may depend on. Paths that start with
-// "./" are in this module. A path stands for itself and every package below
+// "./" are in this repository. A path stands for itself and every package below
 // it, except ".", which is the root package alone.
 type importRule struct {
 	reason string
@@ -33,7 +35,7 @@ var importRules = []importRule{
 	{
 		reason: "the library links none of the tools",
 		from:   []string{"."},
-		deny:   []string{"./internal/broker", "./internal/load", "./internal/compare", "./internal/demo", "testing"},
+		deny:   []string{"./cmd", "./internal/arkepb", "./internal/demo", "testing"},
 	},
 	{
 		reason: "a protocol runs on any transport",
@@ -57,7 +59,7 @@ var importRules = []importRule{
 	},
 	{
 		reason: "the tools use the public API, as any user would",
-		from:   []string{"./cmd", "./internal/load", "./internal/compare", "./internal/broker", "./examples"},
+		from:   []string{"./cmd", "./internal/arkepb", "./examples"},
 		direct: true,
 		deny: []string{
 			"./internal/buffer", "./internal/call", "./internal/caller", "./internal/channel", "./internal/codec",
@@ -71,12 +73,16 @@ func TestImportsPointOneWay(t *testing.T) {
 	packages := listPackages(t)
 	for _, rule := range importRules {
 		t.Run(rule.reason, func(t *testing.T) {
-			covered := false
+			for _, from := range rule.from {
+				matches := func(pkg listedPackage) bool { return matchesPath(pkg.path, []string{from}) }
+				if !slices.ContainsFunc(packages, matches) {
+					t.Errorf("no package matches %q; was one renamed?", from)
+				}
+			}
 			for _, pkg := range packages {
 				if !matchesPath(pkg.path, rule.from) {
 					continue
 				}
-				covered = true
 				used := pkg.deps
 				if rule.direct {
 					used = pkg.imports
@@ -87,24 +93,68 @@ func TestImportsPointOneWay(t *testing.T) {
 					}
 				}
 			}
-			if !covered {
-				t.Errorf("no package matches %q; was one renamed?", rule.from)
-			}
 		})
 	}
 }
 
-// go install refuses a module that replaces another.
-func TestModuleHasNoReplace(t *testing.T) {
-	goMod, err := os.ReadFile("go.mod")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for line := range strings.Lines(string(goMod)) {
-		if strings.HasPrefix(line, "replace") {
-			t.Errorf("go.mod has %q", line)
+// Every module that the library's go.mod names, even as indirect, enters the
+// module graph of each user and may force an upgrade there.
+func TestLibraryRequiresNoHeavyModule(t *testing.T) {
+	heavy := []string{"nats", "rabbitmq", "cobra", "sprig", "prometheus", "protocompile"}
+	for _, required := range readModFile(t, "go.mod").Require {
+		if slices.ContainsFunc(heavy, func(name string) bool { return strings.Contains(required.Path, name) }) {
+			t.Errorf("go.mod requires %s; move what needs it to a module of its own", required.Path)
 		}
 	}
+}
+
+// go install refuses a module that replaces another.
+func TestModulesHaveNoReplace(t *testing.T) {
+	for _, path := range workspaceModFiles(t) {
+		for _, replace := range readModFile(t, path).Replace {
+			t.Errorf("%s replaces %s", path, replace.Old.Path)
+		}
+	}
+}
+
+// Go would try to fetch a pinned version of the library that go.work does not
+// replace, and only a machine that had never fetched it would notice.
+func TestWorkspaceReplacesEveryPin(t *testing.T) {
+	var workspace modFile
+	if err := json.Unmarshal([]byte(runGo(t, "work", "edit", "-json")), &workspace); err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range workspaceModFiles(t) {
+		for _, required := range readModFile(t, path).Require {
+			if required.Path == module && !slices.Contains(workspace.Replace, replacement{Old: required}) {
+				t.Errorf("%s pins %s, which go.work does not replace; run \"make pin\"", path, required.Version)
+			}
+		}
+	}
+}
+
+// modFile is the part of a go.mod or go.work file that these tests read.
+type modFile struct {
+	Require []moduleVersion
+	Replace []replacement
+}
+
+type moduleVersion struct{ Path, Version string }
+
+type replacement struct{ Old moduleVersion }
+
+func readModFile(t *testing.T, path string) modFile {
+	t.Helper()
+	var file modFile
+	if err := json.Unmarshal([]byte(runGo(t, "mod", "edit", "-json", path)), &file); err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+func workspaceModFiles(t *testing.T) []string {
+	t.Helper()
+	return strings.Split(runGo(t, "list", "-m", "-f", "{{.GoMod}}"), "\n")
 }
 
 func (r importRule) forbids(path string) bool {
@@ -132,21 +182,28 @@ type listedPackage struct {
 
 func listPackages(t *testing.T) []listedPackage {
 	var packages []listedPackage
-	for line := range strings.Lines(goList(t, "-f", `{{.ImportPath}}|{{join .Imports " "}}|{{join .Deps " "}}`, "./...")) {
+	for line := range strings.Lines(runGo(t, "list", "-f", `{{.ImportPath}}|{{join .Imports " "}}|{{join .Deps " "}}`, "work")) {
 		fields := strings.Split(line, "|")
 		packages = append(packages, listedPackage{fields[0], strings.Fields(fields[1]), strings.Fields(fields[2])})
 	}
 	return packages
 }
 
-func goList(t *testing.T, args ...string) string {
+// runGo always runs in the repository's workspace, so that the rules cover every
+// module even when the library is tested alone.
+func runGo(t *testing.T, args ...string) string {
 	t.Helper()
+	workspace, err := filepath.Abs("go.work")
+	if err != nil {
+		t.Fatal(err)
+	}
 	var stderr strings.Builder
-	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	cmd.Env = append(os.Environ(), "GOWORK="+workspace)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("go list: %v\n%s", err, &stderr)
+		t.Fatalf("go %s: %v\n%s", args[0], err, &stderr)
 	}
 	return strings.TrimSpace(string(out))
 }

@@ -6,7 +6,7 @@
 # a package with the messages, hence the type aliases.
 set -eu
 cd "$(dirname "$0")"
-module=github.com/godwit/godwit/bench
+module=github.com/godwit/godwit/cmd/bench
 tools=$(mktemp -d)
 trap 'rm -rf "$tools"' EXIT
 GOBIN=$tools go install tool

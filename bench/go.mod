@@ -1,8 +1,11 @@
-module github.com/godwit/godwit/bench
+module github.com/godwit/godwit/cmd/bench
 
 go 1.26.0
 
-replace github.com/godwit/godwit => ..
+replace (
+	github.com/godwit/godwit => ..
+	github.com/godwit/godwit/cmd => ../cmd
+)
 
 require (
 	connectrpc.com/connect/v2 v2.0.2
@@ -10,6 +13,7 @@ require (
 	github.com/planetscale/vtprotobuf v0.6.1-0.20240319094008-0393e58bdf10
 	github.com/rabbitmq/amqp091-go v1.17.0
 	github.com/godwit/godwit v0.0.0-00010101000000-000000000000
+	github.com/godwit/godwit/cmd v0.0.0-00010101000000-000000000000
 	github.com/spf13/cobra v1.10.2
 	github.com/twitchtv/twirp v8.1.3+incompatible
 	go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc v0.72.0

@@ -7,7 +7,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 apidiff=$(scripts/tool.sh apidiff)
-module=$(go list -m)
+module=$(GOWORK=off go list -m)
 
 # export_of PACKAGE: the root's is api/godwit.export, http3's api/godwit.http3.export.
 export_of() {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the main module's fuzz targets one after another, since go test fuzzes
+# Runs the workspace's fuzz targets one after another, since go test fuzzes
 # only one at a time.
 #
 #   fuzz.sh DURATION [REGEXP]
@@ -10,7 +10,7 @@ duration=${1:?usage: fuzz.sh DURATION [REGEXP]}
 pattern=${2:-.}
 
 # go test -list prints a package's names, then "ok PACKAGE".
-targets=$(go test -list '^Fuzz' ./... | awk '
+targets=$(go test -list '^Fuzz' work | awk '
 	/^Fuzz/ { names[count++] = $1 }
 	$1 == "ok" { for (i = 0; i < count; i++) print $2, names[i]; count = 0 }')
 if ! targets=$(grep -E -- "$pattern" <<<"$targets"); then

@@ -2,7 +2,7 @@
 # to `godwit compare` with FLAGS="--scenario 'Connect*'".
 FLAGS ?=
 BIN := ../bin
-ARKE := ../../internal/broker/arkepb
+ARKE := ../../internal/arkepb
 
 .PHONY: suite FORCE
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/godwit/godwit/internal/compare/report"
-	"github.com/godwit/godwit/internal/compare/result"
+	"github.com/godwit/godwit/cmd/internal/compare/report"
+	"github.com/godwit/godwit/cmd/internal/compare/result"
 )
 
 // A block is what one marked part of a document draws on.

@@ -17,8 +17,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/godwit/godwit/internal/compare/report"
-	"github.com/godwit/godwit/internal/compare/result"
+	"github.com/godwit/godwit/cmd/internal/compare/report"
+	"github.com/godwit/godwit/cmd/internal/compare/result"
 )
 
 func main() {

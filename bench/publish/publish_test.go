@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/godwit/godwit/internal/compare/result"
-	"github.com/godwit/godwit/internal/compare/suite"
+	"github.com/godwit/godwit/cmd/internal/compare/result"
+	"github.com/godwit/godwit/cmd/internal/compare/suite"
 )
 
 // scenario has Godwit and a peer, with these microseconds per call.

@@ -8,8 +8,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/godwit/godwit/internal/compare/report"
-	"github.com/godwit/godwit/internal/compare/result"
+	"github.com/godwit/godwit/cmd/internal/compare/report"
+	"github.com/godwit/godwit/cmd/internal/compare/result"
 )
 
 // A target is a bound on one contestant's figure. targets.yaml explains the fields.

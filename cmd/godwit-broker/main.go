@@ -6,7 +6,7 @@ import (
 	"os"
 	"runtime/debug"
 
-	"github.com/godwit/godwit/internal/broker/daemon"
+	"github.com/godwit/godwit/cmd/internal/broker/daemon"
 )
 
 // version is set by the linker in release builds.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/godwit/godwit/internal/load/config"
-	"github.com/godwit/godwit/internal/load/probe"
+	"github.com/godwit/godwit/cmd/internal/load/config"
+	"github.com/godwit/godwit/cmd/internal/load/probe"
 )
 
 func newCallCommand() *cobra.Command {

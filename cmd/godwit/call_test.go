@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/godwit/godwit/internal/load/loadtest"
+	"github.com/godwit/godwit/cmd/internal/load/loadtest"
 )
 
 func TestCallListsDescribesAndCalls(t *testing.T) {

@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/godwit/godwit/internal/compare"
-	"github.com/godwit/godwit/internal/compare/report"
-	"github.com/godwit/godwit/internal/compare/result"
-	"github.com/godwit/godwit/internal/compare/suite"
+	"github.com/godwit/godwit/cmd/internal/compare"
+	"github.com/godwit/godwit/cmd/internal/compare/report"
+	"github.com/godwit/godwit/cmd/internal/compare/result"
+	"github.com/godwit/godwit/cmd/internal/compare/suite"
 )
 
 type compareFlags struct {

@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/godwit/godwit/internal/compare"
-	"github.com/godwit/godwit/internal/compare/result"
-	"github.com/godwit/godwit/internal/load/loadtest"
+	"github.com/godwit/godwit/cmd/internal/compare"
+	"github.com/godwit/godwit/cmd/internal/compare/result"
+	"github.com/godwit/godwit/cmd/internal/load/loadtest"
 )
 
 func TestBuiltInComparisonNeedsNothingInstalled(t *testing.T) {

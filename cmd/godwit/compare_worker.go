@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/compare"
+	"github.com/godwit/godwit/cmd/internal/compare"
 	"github.com/godwit/godwit/internal/demo"
 )
 

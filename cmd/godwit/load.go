@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/godwit/godwit/internal/load"
-	"github.com/godwit/godwit/internal/load/config"
-	"github.com/godwit/godwit/internal/load/report"
+	"github.com/godwit/godwit/cmd/internal/load"
+	"github.com/godwit/godwit/cmd/internal/load/config"
+	"github.com/godwit/godwit/cmd/internal/load/report"
 )
 
 func newLoadCommand() *cobra.Command {

@@ -19,10 +19,10 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/godwit/godwit/cmd/internal/load/loadtest"
+	"github.com/godwit/godwit/cmd/internal/load/result"
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/echopb"
-	"github.com/godwit/godwit/internal/load/loadtest"
-	"github.com/godwit/godwit/internal/load/result"
 )
 
 const echoUnary = "godwit.echo.v1.Echo/Unary"

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/godwit/godwit/internal/load/config"
-	"github.com/godwit/godwit/internal/load/report"
-	"github.com/godwit/godwit/internal/load/result"
-	"github.com/godwit/godwit/internal/load/textfile"
-	"github.com/godwit/godwit/internal/load/threshold"
+	"github.com/godwit/godwit/cmd/internal/load/config"
+	"github.com/godwit/godwit/cmd/internal/load/report"
+	"github.com/godwit/godwit/cmd/internal/load/result"
+	"github.com/godwit/godwit/cmd/internal/load/textfile"
+	"github.com/godwit/godwit/cmd/internal/load/threshold"
 )
 
 func newReportCommand() *cobra.Command {

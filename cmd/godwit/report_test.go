@@ -10,12 +10,12 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/godwit/godwit/internal/load/loadtest"
+	"github.com/godwit/godwit/cmd/internal/load/loadtest"
 )
 
 const (
-	savedResult    = "../../internal/load/result/testdata/v1.json"
-	savedGhzResult = "../../internal/load/result/testdata/ghz-v0.93.json"
+	savedResult    = "../internal/load/result/testdata/v1.json"
+	savedGhzResult = "../internal/load/result/testdata/ghz-v0.93.json"
 )
 
 func TestReportRendersSavedResults(t *testing.T) {

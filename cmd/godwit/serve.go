@@ -16,9 +16,9 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/cmd/internal/load/textfile"
 	"github.com/godwit/godwit/http3"
 	"github.com/godwit/godwit/internal/demo"
-	"github.com/godwit/godwit/internal/load/textfile"
 )
 
 type serveFlags struct {

@@ -23,10 +23,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/cmd/internal/load/loadtest"
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/echopb"
 	"github.com/godwit/godwit/internal/demo/flexpb"
-	"github.com/godwit/godwit/internal/load/loadtest"
 	"github.com/godwit/godwit/internal/testcert"
 )
 

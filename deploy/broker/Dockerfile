@@ -2,7 +2,9 @@
 #   docker build -f deploy/broker/Dockerfile -t godwit-broker .
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
-COPY go.mod go.sum ./
+COPY go.work go.mod go.sum ./
+COPY cmd/go.mod cmd/go.sum cmd/
+COPY examples/oneport/go.mod examples/oneport/go.sum examples/oneport/
 RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION=devel

@@ -10,7 +10,7 @@ import (
 	"log"
 	"time"
 
-	"github.com/godwit/godwit/bench/internal/contestant"
+	"github.com/godwit/godwit/cmd/bench/internal/contestant"
 )
 
 // pipelineDepth is how many messages the publish scenario keeps unconfirmed,

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/godwit/godwit/internal/broker/arkepb"
+	"github.com/godwit/godwit/internal/arkepb"
 )
 
 const checkID = "6ba7b810-9dad-41d1-80b4-00c04fd430c8"

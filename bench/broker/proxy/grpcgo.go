@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 
-	"github.com/godwit/godwit/internal/broker/daemon"
+	"github.com/godwit/godwit/cmd/internal/broker/daemon"
 )
 
 // grpcGo leaves out /metrics, since sharing the port would cost grpc-go CPU.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/godwit/godwit/internal/broker/daemon"
+	"github.com/godwit/godwit/cmd/internal/broker/daemon"
 )
 
 var stacks = map[string]func(daemon.ServerConfig) daemon.Server{

@@ -12,9 +12,9 @@ import (
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
 
-	"github.com/godwit/godwit/bench/internal/contestant"
-	"github.com/godwit/godwit/bench/internal/gen/pb/pbconnect"
-	"github.com/godwit/godwit/bench/internal/httpstack"
+	"github.com/godwit/godwit/cmd/bench/internal/contestant"
+	"github.com/godwit/godwit/cmd/bench/internal/gen/pb/pbconnect"
+	"github.com/godwit/godwit/cmd/bench/internal/httpstack"
 )
 
 var protocol = flag.String("protocol", "connect", "the client's protocol: connect, grpc or grpc-web")

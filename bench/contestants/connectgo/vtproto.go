@@ -10,7 +10,7 @@ import (
 
 	"connectrpc.com/connect/v2/connecthttp"
 
-	"github.com/godwit/godwit/bench/internal/encoding"
+	"github.com/godwit/godwit/cmd/bench/internal/encoding"
 )
 
 type vtCodec struct{}

@@ -12,8 +12,8 @@ import (
 	"storj.io/drpc/drpcmux"
 	"storj.io/drpc/drpcserver"
 
-	"github.com/godwit/godwit/bench/internal/contestant"
-	"github.com/godwit/godwit/bench/internal/gen/drpcpb"
+	"github.com/godwit/godwit/cmd/bench/internal/contestant"
+	"github.com/godwit/godwit/cmd/bench/internal/gen/drpcpb"
 )
 
 type echo struct {

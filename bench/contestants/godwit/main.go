@@ -10,9 +10,9 @@ import (
 	"net/http"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/bench/internal/contestant"
-	"github.com/godwit/godwit/bench/internal/grpcstack"
-	"github.com/godwit/godwit/bench/internal/httpstack"
+	"github.com/godwit/godwit/cmd/bench/internal/contestant"
+	"github.com/godwit/godwit/cmd/bench/internal/grpcstack"
+	"github.com/godwit/godwit/cmd/bench/internal/httpstack"
 )
 
 var (

@@ -10,9 +10,9 @@ import (
 	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/mem"
 
-	"github.com/godwit/godwit/bench/internal/contestant"
-	"github.com/godwit/godwit/bench/internal/grpcstack"
-	"github.com/godwit/godwit/bench/internal/httpstack"
+	"github.com/godwit/godwit/cmd/bench/internal/contestant"
+	"github.com/godwit/godwit/cmd/bench/internal/grpcstack"
+	"github.com/godwit/godwit/cmd/bench/internal/httpstack"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	grpcencoding "google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 
-	"github.com/godwit/godwit/bench/internal/encoding"
+	"github.com/godwit/godwit/cmd/bench/internal/encoding"
 )
 
 // vtCodec uses grpc-go's buffer pool as the stock codec does. The codec that

@@ -9,11 +9,11 @@ import (
 
 	"github.com/twitchtv/twirp"
 
-	"github.com/godwit/godwit/bench/internal/contestant"
-	"github.com/godwit/godwit/bench/internal/gen/pb"
-	"github.com/godwit/godwit/bench/internal/gen/twirp/echopb"
-	"github.com/godwit/godwit/bench/internal/gen/twirp/flexpb"
-	"github.com/godwit/godwit/bench/internal/httpstack"
+	"github.com/godwit/godwit/cmd/bench/internal/contestant"
+	"github.com/godwit/godwit/cmd/bench/internal/gen/pb"
+	"github.com/godwit/godwit/cmd/bench/internal/gen/twirp/echopb"
+	"github.com/godwit/godwit/cmd/bench/internal/gen/twirp/flexpb"
+	"github.com/godwit/godwit/cmd/bench/internal/httpstack"
 )
 
 type echo struct{ contestant.Service }

@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/godwit/godwit/bench/internal/gen/pb"
+	"github.com/godwit/godwit/cmd/bench/internal/gen/pb"
 )
 
 // Stack is one RPC implementation's server and client.

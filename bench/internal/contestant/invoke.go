@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/godwit/godwit/bench/internal/gen/pb"
+	"github.com/godwit/godwit/cmd/bench/internal/gen/pb"
 )
 
 // An invoker makes one call. It compares the reply with the request when asked to.

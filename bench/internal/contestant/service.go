@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/godwit/godwit/bench/internal/gen/pb"
+	"github.com/godwit/godwit/cmd/bench/internal/gen/pb"
 )
 
 const blockFor = 50 * time.Millisecond

@@ -9,9 +9,9 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/godwit/godwit/bench/internal/contestant"
-	"github.com/godwit/godwit/bench/internal/gen/grpcpb"
-	"github.com/godwit/godwit/bench/internal/gen/pb"
+	"github.com/godwit/godwit/cmd/bench/internal/contestant"
+	"github.com/godwit/godwit/cmd/bench/internal/gen/grpcpb"
+	"github.com/godwit/godwit/cmd/bench/internal/gen/pb"
 )
 
 // Conn is a client connection of either stack.

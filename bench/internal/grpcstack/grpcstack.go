@@ -7,9 +7,9 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/godwit/godwit/bench/internal/contestant"
-	"github.com/godwit/godwit/bench/internal/gen/grpcpb"
-	"github.com/godwit/godwit/bench/internal/gen/pb"
+	"github.com/godwit/godwit/cmd/bench/internal/contestant"
+	"github.com/godwit/godwit/cmd/bench/internal/gen/grpcpb"
+	"github.com/godwit/godwit/cmd/bench/internal/gen/pb"
 )
 
 // Production reports whether the server is to install Authenticate and Telemetry.

@@ -1,6 +1,6 @@
 // Command go publishes three messages through godwit-broker and consumes them.
 //
-// Outside this module, generate arkepb from internal/broker/arkepb/arke.proto.
+// Outside this module, generate arkepb from internal/arkepb/arke.proto.
 // The generated code runs on grpc.NewClient just as well.
 package main
 
@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/broker/arkepb"
+	"github.com/godwit/godwit/internal/arkepb"
 )
 
 var orders = []string{"tea", "toast", "jam"}

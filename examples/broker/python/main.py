@@ -10,7 +10,7 @@ import grpc
 
 # grpcio-tools compiles arke.proto on import, finding it on sys.path. An
 # application would run protoc once and import arke_pb2 and arke_pb2_grpc.
-sys.path.append(str(Path(__file__).resolve().parents[3] / "internal/broker/arkepb"))
+sys.path.append(str(Path(__file__).resolve().parents[3] / "internal/arkepb"))
 arke, services = grpc.protos_and_services("arke.proto")
 
 ORDERS = ["tea", "toast", "jam"]

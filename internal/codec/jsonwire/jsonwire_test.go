@@ -2,29 +2,47 @@ package jsonwire
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"math"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"sync"
 	"testing"
 
-	"github.com/bufbuild/protocompile"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
+	_ "google.golang.org/protobuf/types/known/anypb"
+	_ "google.golang.org/protobuf/types/known/durationpb"
+	_ "google.golang.org/protobuf/types/known/emptypb"
+	_ "google.golang.org/protobuf/types/known/fieldmaskpb"
+	_ "google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+	_ "google.golang.org/protobuf/types/known/wrapperspb"
 )
 
+//go:generate protoc -I testdata --descriptor_set_out=testdata/kinds.protoset kinds.proto
+
 var schema = sync.OnceValue(func() protoreflect.MessageDescriptors {
-	resolver := protocompile.WithStandardImports(&protocompile.SourceResolver{ImportPaths: []string{"testdata"}})
-	files, err := (&protocompile.Compiler{Resolver: resolver}).Compile(context.Background(), "kinds.proto")
+	data, err := os.ReadFile("testdata/kinds.protoset")
 	if err != nil {
 		panic(err)
 	}
-	return files[0].Messages()
+	var set descriptorpb.FileDescriptorSet
+	if err := proto.Unmarshal(data, &set); err != nil {
+		panic(err)
+	}
+	// The well-known types are the ones linked into this test.
+	file, err := protodesc.NewFile(set.File[0], protoregistry.GlobalFiles)
+	if err != nil {
+		panic(err)
+	}
+	return file.Messages()
 })
 
 var kindsPlan = sync.OnceValue(func() *Plan { return compile(schema().ByName("Kinds")) })

@@ -7,7 +7,7 @@ package drpcpb
 import (
 	context "context"
 	errors "errors"
-	encoding "github.com/godwit/godwit/bench/internal/encoding"
+	encoding "github.com/godwit/godwit/cmd/bench/internal/encoding"
 	drpc "storj.io/drpc"
 	drpcerr "storj.io/drpc/drpcerr"
 )

@@ -2,7 +2,7 @@
 
 package grpcpb
 
-import "github.com/godwit/godwit/bench/internal/gen/pb"
+import "github.com/godwit/godwit/cmd/bench/internal/gen/pb"
 
 type (
 	Message     = pb.Message

@@ -7,7 +7,7 @@ package pbconnect
 import (
 	connect "connectrpc.com/connect/v2"
 	context "context"
-	pb "github.com/godwit/godwit/bench/internal/gen/pb"
+	pb "github.com/godwit/godwit/cmd/bench/internal/gen/pb"
 	sync "sync"
 )
 

@@ -1,0 +1,145 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/godwit/godwit/cmd/internal/broker/provider"
+	"github.com/godwit/godwit/internal/arkepb"
+)
+
+// publishIDHeader holds the publish_id of a deduplicated stream message.
+const publishIDHeader = "Godwit-Publish-Id"
+
+// encode makes a payload: an arke.Message with only headers and body. NATS
+// headers would not do, as they cannot hold every string and some are commands.
+func encode(headers map[string]string, body []byte) []byte {
+	payload, _ := (&arkepb.Message{Headers: headers, Body: body}).MarshalVT() // Strings and bytes always marshal.
+	return payload
+}
+
+// decode gives a payload that some other program wrote as the body.
+func decode(payload []byte, stored time.Time) (headers map[string]string, body []byte) {
+	var m arkepb.Message
+	if proto.Unmarshal(payload, &m) != nil {
+		m.Headers, m.Body = nil, payload
+	}
+	if m.Headers == nil {
+		m.Headers = make(map[string]string, 1)
+	}
+	m.Headers[provider.TimestampHeader] = strconv.FormatInt(stored.UnixMilli(), 10)
+	return m.Headers, m.Body
+}
+
+// A publication is the copies of one message.
+type publication struct {
+	conn    *conn
+	targets []target
+	acks    []natsjs.PubAckFuture
+}
+
+func (c *conn) Publish(ctx context.Context, message *arkepb.Message) (provider.Confirmation, error) {
+	targets, err := c.route(ctx, message.GetAddress(), message.GetHeaders())
+	if err != nil {
+		return nil, toStatus(err)
+	}
+	p := &publication{conn: c, targets: targets}
+	payload := encode(message.GetHeaders(), message.GetBody())
+	for _, t := range targets {
+		// The library's own retry would reorder messages.
+		ack, err := c.js.PublishMsgAsync(&nats.Msg{Subject: dataPrefix + t.stream, Data: payload},
+			natsjs.WithRetryAttempts(0), natsjs.WithStallWait(confirmTimeout))
+		if err != nil {
+			return nil, toStatus(err)
+		}
+		p.acks = append(p.acks, ack)
+	}
+	return p, nil
+}
+
+func (p *publication) Wait(ctx context.Context) error {
+	c, stored := p.conn, false
+	for i, ack := range p.acks {
+		select {
+		case <-ack.Ok():
+			stored = true
+		case err := <-ack.Err():
+			if !errors.Is(err, natsjs.ErrNoStreamResponse) || !c.dropIfDeleted(ctx, p.targets[i]) {
+				return toStatus(err)
+			}
+		case <-c.Lost():
+			return provider.ErrLost
+		case <-ctx.Done():
+			return provider.ContextError(ctx)
+		}
+	}
+	if !stored {
+		c.endpoint.Unroutable()
+		if c.endpoint.FailUnroutable {
+			return provider.ErrUnroutable
+		}
+	}
+	return nil
+}
+
+// dropIfDeleted tells a stream that is gone, whose bindings go with it, from
+// one that is between leaders, for which the publish must fail.
+func (c *conn) dropIfDeleted(ctx context.Context, t target) bool {
+	if _, err := c.js.Stream(ctx, t.stream); !errors.Is(err, natsjs.ErrStreamNotFound) {
+		return false
+	}
+	_ = c.unbind(ctx, c.addressKey(t.via), t.stream) // The next publish tries again.
+	return true
+}
+
+func (c *conn) Append(ctx context.Context, message *arkepb.Message) error {
+	name := message.GetAddress().GetName()
+	stream := c.streamName(name)
+	entry := &nats.Msg{Subject: dataPrefix + stream, Data: encode(message.GetHeaders(), message.GetBody())}
+	var err error
+	if message.GetPublishId() > 0 {
+		entry.Subject += "." + c.id(message.GetPublisherName())
+		err = c.appendOnce(ctx, stream, entry, message.GetPublishId())
+	} else if _, err = c.js.PublishMsg(ctx, entry, natsjs.WithRetryAttempts(0)); errors.Is(err, natsjs.ErrNoStreamResponse) {
+		if _, lookup := c.js.Stream(ctx, stream); lookup != nil {
+			err = lookup
+		}
+	}
+	if errors.Is(err, natsjs.ErrStreamNotFound) {
+		return status.Errorf(codes.NotFound, "stream %q does not exist; subscribe to it or declare it first", name)
+	}
+	return toStatus(err)
+}
+
+// appendOnce stores an entry if its id is above that of the last one on its
+// subject. JetStream's own deduplication covers only a window of time.
+func (c *conn) appendOnce(ctx context.Context, name string, entry *nats.Msg, id int64) error {
+	stream, err := c.js.Stream(ctx, name)
+	if err != nil {
+		return err
+	}
+	for {
+		var sequence uint64
+		if last, err := stream.GetLastMsgForSubject(ctx, entry.Subject); err == nil {
+			if lastID, _ := strconv.ParseInt(last.Header.Get(publishIDHeader), 10, 64); id <= lastID {
+				return nil
+			}
+			sequence = last.Sequence
+		} else if !errors.Is(err, natsjs.ErrMsgNotFound) {
+			return err
+		}
+		entry.Header = nats.Header{publishIDHeader: {strconv.FormatInt(id, 10)}}
+		if _, err := c.js.PublishMsg(ctx, entry, natsjs.WithExpectLastSequencePerSubject(sequence)); !isConflict(err) {
+			return err
+		}
+		backOff()
+	}
+}

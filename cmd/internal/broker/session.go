@@ -1,0 +1,153 @@
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/godwit/godwit/cmd/internal/broker/provider"
+)
+
+const (
+	minRedialPause = 100 * time.Millisecond
+	maxRedialPause = 500 * time.Millisecond
+	// brokerWait is how long a new subscription waits for a lost broker.
+	brokerWait = 15 * time.Second
+	// handBackWait is how long feeds get to return their deliveries politely.
+	handBackWait = 5 * time.Second
+)
+
+var errDisconnected = status.Error(codes.FailedPrecondition, "could not retrieve broker details for this connection: the client has disconnected")
+
+// A session is a client's link to its broker from Connect until Disconnect or
+// the end of the transport, across any number of broker connections.
+type session struct {
+	proxy    *Proxy
+	broker   provider.Provider
+	endpoint *provider.Endpoint
+	counters *counters
+	log      *slog.Logger
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	// closed is closed once the last broker connection is.
+	closed chan struct{}
+
+	// feeding is read-locked by every running feed, so that the connection
+	// outlives their goodbyes.
+	feeding sync.RWMutex
+
+	mu sync.Mutex
+	// conn is nil while redialling; restored is closed when that ends.
+	conn     provider.Conn
+	restored chan struct{}
+	// unsettled is shared by the client's Consume calls, any of which may
+	// carry an ack.
+	unsettled map[string]unsettled
+}
+
+func (s *session) dial(ctx context.Context) (provider.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	return s.broker.Dial(ctx, s.endpoint)
+}
+
+func (s *session) start(transport context.Context, conn provider.Conn) {
+	s.ctx, s.cancel = context.WithCancel(transport)
+	s.closed = make(chan struct{})
+	s.conn = conn
+	s.unsettled = make(map[string]unsettled)
+	s.counters.sessions.Inc()
+	s.log.Debug("connected")
+	s.proxy.background.Go(func() {
+		for conn != nil {
+			conn = s.outlive(conn)
+		}
+		s.counters.sessions.Dec()
+		s.log.Debug("disconnected")
+		close(s.closed)
+	})
+}
+
+// outlive closes conn when it is lost and returns its successor, or when the
+// session ends and returns nil.
+func (s *session) outlive(conn provider.Conn) provider.Conn {
+	select {
+	case <-s.ctx.Done():
+		// Closing the connection frees a feed that is stuck on the broker.
+		closeConn := sync.OnceFunc(conn.Close)
+		impatient := time.AfterFunc(handBackWait, closeConn)
+		s.feeding.Lock()
+		defer s.feeding.Unlock()
+		impatient.Stop()
+		closeConn()
+		return nil
+	case <-conn.Lost():
+	}
+
+	s.mu.Lock()
+	s.conn, s.restored = nil, make(chan struct{})
+	s.mu.Unlock()
+	conn.Close()
+	s.counters.losses.Inc()
+	s.log.Warn("lost the broker; redialling")
+
+	for sleep(s.ctx, between(minRedialPause, maxRedialPause)) {
+		conn, err := s.dial(s.ctx)
+		if err != nil {
+			s.log.Debug("redial failed", "error", err)
+			continue
+		}
+		s.mu.Lock()
+		s.conn = conn
+		close(s.restored)
+		s.mu.Unlock()
+		s.log.Info("reconnected to the broker")
+		return conn
+	}
+	return nil
+}
+
+// current returns the broker connection without waiting for one.
+func (s *session) current() (provider.Conn, error) {
+	s.mu.Lock()
+	conn := s.conn
+	s.mu.Unlock()
+	switch {
+	case s.ctx.Err() != nil:
+		return nil, errDisconnected
+	case conn == nil:
+		return nil, provider.ErrLost
+	}
+	return conn, nil
+}
+
+// persist runs try on the broker connection until it succeeds, fails for a
+// reason that waiting cannot cure, or patience ends.
+func (s *session) persist(patience context.Context, try func(provider.Conn) error) error {
+	for {
+		conn, err := s.current()
+		if err == nil {
+			err = try(conn)
+		}
+		if status.Code(err) != codes.Unavailable {
+			return err
+		}
+		var restored <-chan struct{}
+		s.mu.Lock()
+		if s.conn == nil {
+			restored = s.restored
+		}
+		s.mu.Unlock()
+		select {
+		case <-restored:
+		case <-time.After(between(minRedialPause, maxRedialPause)):
+		case <-patience.Done():
+			return err
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package compare
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/godwit/godwit/cmd/internal/compare/result"
+	"github.com/godwit/godwit/cmd/internal/compare/suite"
+	"github.com/godwit/godwit/cmd/internal/load"
+	"github.com/godwit/godwit/cmd/internal/load/config"
+	loadresult "github.com/godwit/godwit/cmd/internal/load/result"
+	"github.com/godwit/godwit/cmd/internal/load/templates"
+	"github.com/godwit/godwit/cmd/internal/load/textfile"
+)
+
+// The lines with which godwit load and client commands mark their window.
+const (
+	startMarker = "godwit-compare: start"
+	stopMarker  = "godwit-compare: stop"
+)
+
+// A generator is a command that loads a server, and the way to read it.
+type generator struct {
+	args, env               []string
+	startMarker, stopMarker string
+	read                    func(stdout []byte, marked bool) (result.Round, error)
+}
+
+func (j *job) generator(ctx context.Context, c *config.Config, values map[string]string, cores int) (generator, error) {
+	if j.scenario.Generator == suite.H2load {
+		return j.h2load(ctx, c, cores)
+	}
+	// Calls cut off at the end would cost the server CPU without being counted.
+	c.DurationStop, c.Format, c.MaxDetails, c.Progress = "wait", "json", 0, "never"
+	g := generator{startMarker: startMarker, stopMarker: stopMarker, read: j.readResult}
+	if j.scenario.Generator == suite.Load || j.entry.Client.Uses("config") {
+		text, err := json.Marshal(c)
+		if err != nil {
+			return g, err
+		}
+		if values["config"], err = j.scratchFile("load.json", text); err != nil {
+			return g, err
+		}
+	}
+	if j.scenario.Generator == suite.Load {
+		g.args = append(slices.Clone(j.Generator), values["config"])
+		return g, nil
+	}
+	if j.entry.Client.Uses("request") {
+		var err error
+		if values["request"], err = j.scratchFile("request", j.request.body); err != nil {
+			return g, err
+		}
+	}
+	maps.Copy(values, map[string]string{
+		"call": c.Call, "size": strconv.Itoa(j.scenario.Size), "rps": strconv.Itoa(c.RPS),
+		"connections": strconv.Itoa(c.Connections), "concurrency": strconv.Itoa(c.Concurrency),
+		"warmup": c.WarmUp.String(), "duration": c.Duration.String(),
+	})
+	g.args, g.env = j.entry.Client.Expand(values), j.entry.Contestant.Env
+	return g, nil
+}
+
+func (r *runner) scratchFile(name string, data []byte) (string, error) {
+	path := filepath.Join(r.scratch, name)
+	return path, os.WriteFile(path, data, 0o600)
+}
+
+// readResult reads the JSON of godwit load, of ghz, or of a client that imitates them.
+func (j *job) readResult(stdout []byte, marked bool) (result.Round, error) {
+	printed, err := loadresult.Parse("the generator's output", stdout)
+	if err != nil {
+		return result.Round{}, err
+	}
+	round := result.Round{Calls: printed.Calls(), Errors: printed.Errors(), Duration: printed.Total,
+		GeneratorBound: printed.Generator.Limited}
+	if marked {
+		round.Calls = printed.Count + int64(j.config.SkipFirst) // the rest of Skipped was the warm-up
+	} else if round.Calls > printed.Count {
+		round.Duration = 0 // Total leaves out the warm-up that Calls includes
+	}
+	for _, text := range slices.Sorted(maps.Keys(printed.ErrorDistribution)) {
+		if printed.ErrorDistribution[text] > printed.ErrorDistribution[round.Error] {
+			round.Error = text
+		}
+	}
+	latency := printed.DueLatency
+	if latency == nil {
+		latency = printed.Latency
+	}
+	if latency != nil {
+		round.P50, round.P90, round.P99, round.P999 = latency.P50, latency.P90, latency.P99, latency.P999
+	} else {
+		round.P50, _ = printed.Percentile(50) // zero stands for unknown
+		round.P90, _ = printed.Percentile(90)
+		round.P99, _ = printed.Percentile(99)
+		round.P999, _ = printed.Percentile(99.9)
+	}
+	// Templates give each run requests of its own, and so replies of its own.
+	if printed.Reply != nil && !j.templated() {
+		j.record.AddReply(printed.Reply.Digest)
+	}
+	return round, nil
+}
+
+func (j *job) templated() bool {
+	text := j.config.Data.Text
+	if j.config.DataFile != "" {
+		text, _ = textfile.Read(j.config.DataFile) // the generator has just read it
+	}
+	return !j.config.DisableTemplateData && templates.HasActions(text)
+}
+
+// Generate is godwit load as a comparison runs it, in a process of its own: it
+// marks its window, and stays until the readings are taken and stdin is closed.
+func Generate(ctx context.Context, configFile string, stdin io.Reader, stdout, stderr io.Writer) error {
+	c, _, err := config.Read(configFile)
+	if err != nil {
+		return err
+	}
+	test, err := load.Prepare(ctx, c, load.Env{
+		Stdin: stdin, Stderr: stderr,
+		Started: func() { fmt.Fprintln(stderr, startMarker) },
+		Stopped: func() {
+			fmt.Fprintln(stderr, stopMarker)
+			_, _ = io.Copy(io.Discard, stdin) // an error ends the wait just as well
+		},
+	})
+	if err != nil {
+		return err
+	}
+	defer test.Close()
+	measured, err := test.Run(ctx)
+	if measured == nil {
+		return err
+	}
+	return errors.Join(err, json.NewEncoder(stdout).Encode(measured))
+}

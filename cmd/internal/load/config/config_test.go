@@ -1,0 +1,157 @@
+package config
+
+import (
+	"encoding/json"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/godwit/godwit/cmd/internal/load/loadtest"
+)
+
+func resolve(flags string) (Config, []string, error) {
+	set := pflag.NewFlagSet("load", pflag.ContinueOnError)
+	given := AddFlags(set)
+	if err := set.Parse(strings.Fields(flags)); err != nil {
+		return Config{}, nil, err
+	}
+	return given.Resolve(set.Arg(0))
+}
+
+func mustResolve(t *testing.T, flags string) Config {
+	t.Helper()
+	c, warnings, err := resolve(flags)
+	if err != nil || len(warnings) > 0 {
+		t.Fatalf("%s: %v, warnings %q", flags, err, warnings)
+	}
+	c.Data = Document{Text: strings.ReplaceAll(c.Data.Text, "\n", "")}
+	return c
+}
+
+func TestFilesMeanWhatFlagsMean(t *testing.T) {
+	want := mustResolve(t, `--call a.B/C -c10 -ez5s -t0 --skipTLS -i a,b --tags={"k":"1"} --max-recv-message-size 4mb `+
+		`-d [{"a":{"id":9007199254740993}}] --concurrency-start 1 --concurrency-step 0 h:1`)
+	if want.Concurrency != 10 || want.Duration != 5*time.Second || want.MaxRecvMessageSize != 4e6 || want.MaxSendMessageSize != maxCount || !want.EnableCompression {
+		t.Fatalf("flags gave %+v", want)
+	}
+	for extension, content := range map[string]string{
+		".json": `{"Call":"a.B/C","CONCURRENCY":10,"enable-compression":true,"duration":"5s","timeout":0,"skiptls":true,"name":null,
+			"import-paths":["a","b"],"tags":{"k":"1"},"max-recv-message-size":"4mb","data":[{"a":{"id":9007199254740993}}],"host":"h:1"}`,
+		".yml": "# a run\ncall: a.B/C\nconcurrency: 10\nenable-compression: yes\n\nduration: 5s\ntimeout: 0\nskipTLS: true\nimport-paths: [a, b]\n" +
+			"tags:\n  k: 1\nmax-recv-message-size: 4mb\ndata:\n- a:\n    id: 9007199254740993\nhost: h:1\n",
+		".toml": "# a run\ncall = 'a.B/C'\nconcurrency = 10\nenable-compression = true\nduration = '5s'\ntimeout = 0\nskipTLS = true\nhost = 'h:1'\n" +
+			"import-paths = ['a', 'b']\nmax-recv-message-size = '4mb'\n[tags]\nk = '1'\n[[data]]\na.id = 9007199254740993\n",
+	} {
+		for name, content := range map[string]string{
+			"load" + extension: content, "load": content, "windows" + extension: "\ufeff" + strings.ReplaceAll(content, "\n", "\r\n"),
+		} {
+			if got := mustResolve(t, "--config "+loadtest.File(t, name, content)); !reflect.DeepEqual(got, want) {
+				t.Errorf("%s as %s:\n got %+v\nwant %+v", extension, name, got, want)
+			}
+		}
+	}
+	saved, err := json.Marshal(want)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := mustResolve(t, "--config "+loadtest.File(t, "saved.json", string(saved))); !reflect.DeepEqual(got, want) {
+		t.Errorf("saved and read back:\n got %+v\nwant %+v", got, want)
+	}
+}
+
+func TestFlagsBeatTheFile(t *testing.T) {
+	file := loadtest.File(t, "load.yaml", "host: a:1\ninsecure: true\nconcurrency: 7\ntotal: 9\ntags: {a: b}\nthreshold: [count>1]")
+	c := mustResolve(t, `-c 50 --no-insecure -e --config `+file+` --tags {"c":"d"} --threshold rps>1 --threshold rps>2 b:2`)
+	if c.Host != "b:2" || c.Insecure || c.Concurrency != 50 || c.Total != 9 || !c.EnableCompression ||
+		!reflect.DeepEqual(c.Tags, map[string]string{"c": "d"}) || !slices.Equal(c.Thresholds, []string{"rps>1", "rps>2"}) {
+		t.Errorf("%+v", c)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	for flags, want := range map[string][2]int{"": {200, 0}, "-n 5": {5, 0}, "-n 5 -z 2s": {0, 2}, "-x 3s -z 2s": {0, 3}, "-n 5 -x 3s": {5, 3}} {
+		c := mustResolve(t, flags)
+		if calls, length := c.Limits(); [2]int{calls, int(length.Seconds())} != want {
+			t.Errorf("%q: %d calls or %v, want %v", flags, calls, length, want)
+		}
+	}
+}
+
+func TestFileErrorsNameThePlace(t *testing.T) {
+	for _, tt := range []struct{ name, content, want string }{
+		{"a.yaml", "call: x\n\ntimeout: 20", `a.yaml:3: timeout: "20" is not a duration`},
+		{"a.yaml", "call: x\n\tbad", "a.yaml:2: invalid YAML"},
+		{"a.json", "{\n\"total\": -1}", `a.json:2: total: "-1" is not a whole number`},
+		{"a.json", "{\"total\": 1,\n\"Total\": 2}", "a.json:2: Total: already set on line 1"},
+		{"a.json", "{\n// note\n}", "a.json:2:1: invalid JSON: comments are not allowed"},
+		{"a.json", "[]", "expected keys and values"},
+		{"a.toml", "\nformat = 'xml'", `a.toml:2: format: "xml" is not one of`},
+		{"a", "call = 'x'\ntotal = ", "a:2:"},
+		{"a", "{\"call\": [}", "invalid JSON"},
+	} {
+		_, _, err := Read(loadtest.File(t, tt.name, tt.content))
+		loadtest.WantError(t, err, tt.want)
+	}
+	_, warnings, err := Read(loadtest.File(t, "load.yaml", "call: x\nconcurency: 5"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	loadtest.WantText(t, strings.Join(warnings, "\n"), `load.yaml:2: unknown key "concurency"; did you mean "concurrency"?`)
+}
+
+func TestContradictionsAreRefused(t *testing.T) {
+	for flags, want := range map[string]string{
+		"xds:///a":                     "xds",
+		"https://a":                    "is a URL",
+		"-c 2 --connections 3":         "cannot exceed concurrency",
+		"-n 5 --skipFirst 6":           "cannot exceed total",
+		"-c 0":                         "concurrency must be",
+		"--cert a":                     "together",
+		"-b --stream-dynamic-messages": "not binary",
+		"--http 1.1":                   "does not run on HTTP/1.1",
+		"--http 3 --insecure":          "always uses TLS",
+		"--load-schedule line --load-start 5 --load-end 5 --load-step 1": "needs them to differ",
+		"--load-schedule line --load-start 5":                            "load-step other than 0",
+		"--concurrency-schedule step --concurrency-end 5":                "concurrency-step-duration",
+		"--load-schedule line --load-end 5 --load-step -1":               "would make no calls",
+	} {
+		c := mustResolve(t, "--call a.B/C "+flags+" h:1")
+		loadtest.WantError(t, c.Validate(), want)
+	}
+}
+
+func TestEverySettingIsDocumented(t *testing.T) {
+	manual, err := os.ReadFile("../../../../docs/load.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, s := range new(Config).settings() {
+		if s.name != hostKey {
+			loadtest.WantText(t, string(manual), "--"+s.name+"`")
+		}
+	}
+}
+
+// FuzzConfig holds that any file is either refused or can be saved again.
+func FuzzConfig(f *testing.F) {
+	f.Add("load-schedule: step\nload-end: 5\nload-step: 1\nload-step-duration: 1s\ndata: {a: [1]}\nhost: h\ncall: c")
+	f.Add(`{"total":1e3,"metadata":"{{.UUID}}","start-at":"2030-01-02T15:04:05Z"}`)
+	f.Fuzz(func(t *testing.T, content string) {
+		c := Default()
+		root, err := parse("", content)
+		if err != nil {
+			return
+		}
+		if _, err := c.apply("f", root); err != nil || c.Validate() != nil {
+			return
+		}
+		if _, err := json.Marshal(c); err != nil {
+			t.Fatal(err)
+		}
+	})
+}

@@ -1,0 +1,131 @@
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/godwit/godwit/cmd/internal/load/textfile"
+	"github.com/godwit/godwit/cmd/internal/load/tree"
+)
+
+// Read returns the defaults overlaid with the config file at path, and a
+// warning for each key that is not a setting.
+func Read(path string) (Config, []string, error) {
+	c := Default()
+	// ghz has other defaults for these two once a file is in use.
+	c.Workers.Start, c.Workers.Step = 1, 0
+	content, err := textfile.Read(path)
+	if err != nil {
+		return c, nil, err
+	}
+	root, err := parse(filepath.Ext(path), content)
+	if err != nil {
+		return c, nil, fmt.Errorf("%s:%w", path, err)
+	}
+	warnings, err := c.apply(path, root)
+	return c, warnings, err
+}
+
+// ApplyYAML overlays c with a mapping of config keys that is part of a larger
+// YAML file. It returns a warning for each key that is not a setting.
+func (c *Config) ApplyYAML(file string, mapping *yaml.Node) (warnings []string, err error) {
+	root, err := tree.FromYAML(mapping)
+	if err != nil {
+		return nil, fmt.Errorf("%s:%w", file, err)
+	}
+	return c.apply(file, root)
+}
+
+var tomlAssignment = regexp.MustCompile(`(?m)^\s*[\w"-]+\s*=`)
+
+func parse(extension, content string) (*tree.Node, error) {
+	switch strings.ToLower(extension) {
+	case ".json":
+		return tree.ParseJSON(content)
+	case ".toml":
+		return tree.ParseTOML(content)
+	case ".yaml", ".yml":
+		return tree.ParseYAML(content)
+	}
+	root, tomlErr := tree.ParseTOML(content)
+	if tomlErr == nil {
+		return root, nil
+	}
+	root, jsonErr := tree.ParseJSON(content)
+	if jsonErr == nil {
+		return root, nil
+	}
+	root, yamlErr := tree.ParseYAML(content)
+	// Of three complaints, only the one about the intended format helps.
+	switch {
+	case yamlErr == nil && root.Kind == tree.Object:
+		return root, nil
+	case strings.HasPrefix(strings.TrimSpace(content), "{"):
+		return nil, jsonErr
+	case tomlAssignment.MatchString(content):
+		return nil, tomlErr
+	}
+	return root, yamlErr
+}
+
+func (c *Config) apply(file string, root *tree.Node) (warnings []string, err error) {
+	if root.Kind == tree.Null {
+		return nil, nil
+	}
+	if root.Kind != tree.Object {
+		return nil, fmt.Errorf("%s:%d: expected keys and values, found %s", file, root.Line, root.Kind)
+	}
+	keys := c.keys()
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = key.name
+	}
+	seen := map[int]int{} // index of a key -> its line
+	for _, member := range root.Kids {
+		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, member.Key) })
+		if i < 0 {
+			warnings = append(warnings, fmt.Sprintf("%s:%d: unknown key %q%s", file, member.Line, member.Key, tree.Suggest(member.Key, names)))
+			continue
+		}
+		if line, twice := seen[i]; twice {
+			return warnings, fmt.Errorf("%s:%d: %s: already set on line %d", file, member.Line, member.Key, line)
+		}
+		seen[i] = member.Line
+		if member.Kind == tree.Null {
+			continue
+		}
+		if err := keys[i].value.decode(&member, file); err != nil {
+			return warnings, fmt.Errorf("%s:%d: %s: %w", file, member.Line, member.Key, err)
+		}
+	}
+	return warnings, nil
+}
+
+func (c *Config) keys() []setting {
+	return slices.DeleteFunc(c.settings(), func(s setting) bool { return s.name == binaryFlag })
+}
+
+// MarshalJSON returns a config file that Read turns back into c. It leaves
+// out the core count when that is the default, which the reader then takes
+// from its own CPU affinity.
+func (c Config) MarshalJSON() ([]byte, error) {
+	members := map[string]json.Marshaler{}
+	for _, key := range c.keys() {
+		members[key.name] = key.value
+	}
+	if c.CPUs == Default().CPUs {
+		delete(members, "cpus")
+	}
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(members)
+	return out.Bytes(), err
+}

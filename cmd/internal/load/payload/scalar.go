@@ -1,0 +1,161 @@
+package payload
+
+import (
+	"encoding/base64"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/godwit/godwit/cmd/internal/load/tree"
+)
+
+func wireType(kind protoreflect.Kind) protowire.Type {
+	switch kind {
+	case protoreflect.StringKind, protoreflect.BytesKind:
+		return protowire.BytesType
+	case protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind, protoreflect.FloatKind:
+		return protowire.Fixed32Type
+	case protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind, protoreflect.DoubleKind:
+		return protowire.Fixed64Type
+	}
+	return protowire.VarintType
+}
+
+// scalar appends a value that is not a message, without a tag, and reports
+// whether it is its type's zero.
+func (e *encoder) scalar(fd protoreflect.FieldDescriptor, n *tree.Node) (zero bool, err *fieldError) {
+	kind := fd.Kind()
+	switch kind {
+	case protoreflect.StringKind:
+		if n.Kind != tree.String {
+			return false, fault(n, "expected a string in quotes, found %s", excerpt(n))
+		}
+		if !utf8.ValidString(n.Text) {
+			return false, fault(n, "the string is not valid UTF-8")
+		}
+		e.out = protowire.AppendString(e.out, n.Text)
+		return n.Text == "", nil
+	case protoreflect.BytesKind:
+		raw, ok := decodeBase64(n.Text)
+		if !ok || n.Kind != tree.String {
+			return false, fault(n, "expected bytes in base64, found %s", excerpt(n))
+		}
+		e.out = protowire.AppendBytes(e.out, raw)
+		return len(raw) == 0, nil
+	}
+	bits, ok := numericBits(fd, n)
+	switch {
+	case !ok && kind == protoreflect.EnumKind:
+		return false, unknownEnumValue(fd.Enum(), n)
+	case !ok:
+		return false, fault(n, "%s is not a valid %s", excerpt(n), kind)
+	}
+	switch wireType(kind) {
+	case protowire.Fixed32Type:
+		e.out = protowire.AppendFixed32(e.out, uint32(bits))
+	case protowire.Fixed64Type:
+		e.out = protowire.AppendFixed64(e.out, bits)
+	default:
+		e.out = protowire.AppendVarint(e.out, bits)
+	}
+	return bits == 0, nil
+}
+
+// numericBits returns a number, boolean or enum as the wire holds it. Each
+// may be quoted, which is how a template action usually supplies it.
+func numericBits(fd protoreflect.FieldDescriptor, n *tree.Node) (uint64, bool) {
+	switch fd.Kind() {
+	case protoreflect.BoolKind:
+		return protowire.EncodeBool(n.Text == "true"), n.Text == "true" || n.Text == "false"
+	case protoreflect.EnumKind:
+		if n.Kind == tree.Null {
+			return 0, fd.Enum().FullName() == nullValue
+		}
+		if value := fd.Enum().Values().ByName(protoreflect.Name(n.Text)); value != nil {
+			return uint64(value.Number()), true
+		}
+		return signed(n.Text, 32)
+	case protoreflect.Int32Kind, protoreflect.Sfixed32Kind:
+		return signed(n.Text, 32)
+	case protoreflect.Int64Kind, protoreflect.Sfixed64Kind:
+		return signed(n.Text, 64)
+	case protoreflect.Sint32Kind:
+		v, ok := signed(n.Text, 32)
+		return protowire.EncodeZigZag(int64(v)), ok
+	case protoreflect.Sint64Kind:
+		v, ok := signed(n.Text, 64)
+		return protowire.EncodeZigZag(int64(v)), ok
+	case protoreflect.Uint32Kind, protoreflect.Fixed32Kind:
+		return unsigned(n.Text, 32)
+	case protoreflect.Uint64Kind, protoreflect.Fixed64Kind:
+		return unsigned(n.Text, 64)
+	case protoreflect.FloatKind:
+		f, err := strconv.ParseFloat(n.Text, 32)
+		return uint64(math.Float32bits(float32(f))), err == nil
+	default:
+		f, err := strconv.ParseFloat(n.Text, 64)
+		return math.Float64bits(f), err == nil
+	}
+}
+
+func signed(text string, size int) (uint64, bool) {
+	v, err := strconv.ParseInt(text, 10, size)
+	if err != nil {
+		v, err = strconv.ParseInt(plainInteger(text), 10, size)
+	}
+	return uint64(v), err == nil
+}
+
+func unsigned(text string, size int) (uint64, bool) {
+	v, err := strconv.ParseUint(text, 10, size)
+	if err != nil {
+		v, err = strconv.ParseUint(plainInteger(text), 10, size)
+	}
+	return v, err == nil
+}
+
+// plainInteger rewrites 1e3 or 1000.0 as 1000, exactly, and anything that is
+// not a whole number as "".
+func plainInteger(text string) string {
+	// The range check keeps a huge exponent from being expanded.
+	if f, err := strconv.ParseFloat(text, 64); err != nil || math.Abs(f) > 1e20 || !tree.IsNumber(text) {
+		return ""
+	}
+	exact, ok := new(big.Rat).SetString(text)
+	if !ok || !exact.IsInt() {
+		return ""
+	}
+	return exact.Num().String()
+}
+
+// decodeBase64 takes both alphabets, padded or not.
+func decodeBase64(text string) ([]byte, bool) {
+	encoding := base64.RawStdEncoding
+	if strings.ContainsAny(text, "-_") {
+		encoding = base64.RawURLEncoding
+	}
+	raw, err := encoding.DecodeString(strings.TrimRight(text, "=\r\n"))
+	return raw, err == nil
+}
+
+func unknownEnumValue(enum protoreflect.EnumDescriptor, n *tree.Node) *fieldError {
+	names := make([]string, enum.Values().Len())
+	for i := range names {
+		names[i] = string(enum.Values().Get(i).Name())
+	}
+	return fault(n, "%s is not a value of %s%s", excerpt(n), enum.FullName(), tree.Suggest(n.Text, names))
+}
+
+func excerpt(n *tree.Node) string {
+	const longest = 40
+	text := n.JSON()
+	if len(text) > longest {
+		text = strings.ToValidUTF8(text[:longest], "") + "..."
+	}
+	return text
+}

@@ -1,0 +1,56 @@
+package threshold
+
+import (
+	"testing"
+	"time"
+
+	"github.com/godwit/godwit/cmd/internal/load/result"
+)
+
+// thousand is 1,000 successes that took from 1 to 1,000 ms, and 10 failures.
+func thousand() *result.Result {
+	latency := result.NewRecorder(result.RunDigits)
+	for ms := range 1000 {
+		latency.Record(time.Duration(ms+1) * time.Millisecond)
+	}
+	r := &result.Result{Count: 1010, Total: 10 * time.Second, Latency: latency.Latency(), ErrorDistribution: map[string]int64{"x": 10}}
+	r.Summarize()
+	return r
+}
+
+func TestVerdicts(t *testing.T) {
+	r := thousand()
+	for text, want := range map[string]bool{
+		"p99<992ms": true, "p99<990ms": false, " P99.9 < 0.998 s ": false, "p42.5>=425ms": true, "median<501ms": true,
+		"max<1s": false, "max<=1s": true, "avg<501ms": true, "min>1ms": false,
+		"errors<1%": true, "errors<0.9%": false, "errors==10": true, "errors<10": false, "rps>100": true, "count>=1011": false,
+	} {
+		set, err := Parse([]string{text})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if v := set.Judge(r)[0]; v.Passed != want {
+			t.Errorf("%+v, want passed=%t", v, want)
+		}
+	}
+}
+
+func TestMalformedConditions(t *testing.T) {
+	for _, text := range []string{"", "p99", "p99<5", "p999<5ms", "p0<1s", "pnan<1s", "speed>1", "errors<0.1", "rps>5%", "rps>NaN", "sent.rps>1"} {
+		if _, err := Parse([]string{text}); err == nil {
+			t.Errorf("%q was accepted", text)
+		}
+	}
+}
+
+// FuzzParse holds that no latency or error condition passes on an empty run.
+func FuzzParse(f *testing.F) {
+	f.Add("sent.p99.9<=5ms")
+	f.Add("errors<0.1%")
+	f.Fuzz(func(t *testing.T, text string) {
+		set, err := Parse([]string{text})
+		if err == nil && set.Judge(new(result.Result))[0].Passed && (set.LimitsLatency() || set.LimitsErrors()) {
+			t.Fatalf("%q passed with nothing to measure", text)
+		}
+	})
+}
