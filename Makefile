@@ -18,6 +18,10 @@ test: ## Test the library, the commands and the examples; needs only Go (TESTFLA
 	@scripts/rabbitmq.sh status || echo "Skipped the tests that need RabbitMQ; 'make rabbitmq' starts a node."
 	@python3 -c 'import grpc_tools' 2>/dev/null || echo "Skipped the Python example; it needs examples/broker/python/requirements.txt."
 
+.PHONY: test-grpc
+test-grpc: ## Test the drop-in forms on the oldest and newest grpc-go; GRPC=all or GRPC=v1.83.2 picks others
+	TESTFLAGS='$(TESTFLAGS)' PACKAGES='$(PACKAGES)' scripts/test-grpc.sh $(GRPC)
+
 .PHONY: lint
 lint: ## Run golangci-lint on every module
 	@linter=$$(scripts/tool.sh golangci-lint); status=0; \
@@ -56,8 +60,17 @@ dist: ## Build release archives in dist/ (VERSION, PLATFORMS)
 	scripts/dist.sh
 
 .PHONY: adopt
-adopt: ## Install and import the last commit from outside the checkout; check the size
+adopt: ## Install and import the last commit from outside the checkout
 	scripts/adopt.sh
+
+.PHONY: pin
+pin: ## Make the commands and examples require the library's last commit
+	scripts/pin.sh move
+
+.PHONY: release-check
+release-check: ## Fail on a stale pin, an incompatible API or a commit that does not install
+	scripts/pin.sh check
+	$(MAKE) api-check adopt
 
 .PHONY: generate
 generate: ## Regenerate code from the .proto files; needs protoc

@@ -199,7 +199,8 @@ func runGo(t *testing.T, args ...string) string {
 	}
 	var stderr strings.Builder
 	cmd := exec.CommandContext(t.Context(), "go", args...)
-	cmd.Env = append(os.Environ(), "GOWORK="+workspace)
+	// GOFLAGS may hold -modfile, which a workspace refuses.
+	cmd.Env = append(os.Environ(), "GOWORK="+workspace, "GOFLAGS=")
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {

@@ -12,7 +12,7 @@ require (
 	github.com/HdrHistogram/hdrhistogram-go v1.4.0
 	github.com/planetscale/vtprotobuf v0.6.1-0.20240319094008-0393e58bdf10
 	github.com/rabbitmq/amqp091-go v1.17.0
-	github.com/godwit/godwit v0.0.0-00010101000000-000000000000
+	github.com/godwit/godwit v0.999.0-checkout // above any version that ../cmd pins
 	github.com/godwit/godwit/cmd v0.0.0-00010101000000-000000000000
 	github.com/spf13/cobra v1.10.2
 	github.com/twitchtv/twirp v8.1.3+incompatible
