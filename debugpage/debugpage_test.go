@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/net/http2"
 	"google.golang.org/grpc/credentials/insecure"
@@ -95,6 +97,16 @@ func TestPageListsTheBusiestConnections(t *testing.T) {
 	}
 	last.Open(1, echopb.Echo_Bidi_FullMethodName)
 	last.Ping()
+	// A write counts as queued until it returns, which may be after the peer has
+	// read it, and a connection with queued bytes is listed first.
+	queued := func(conn godwit.ConnSnapshot) bool { return conn.QueuedBytes > 0 }
+	deadline := time.Now().Add(time.Minute)
+	for slices.ContainsFunc(server.Snapshot().Connections, queued) {
+		if time.Now().After(deadline) {
+			t.Fatal("an idle connection still has queued bytes")
+		}
+		time.Sleep(time.Millisecond)
+	}
 	var page debugpage.Page
 	page.AddServer("api", server)
 	want(t, request(&page, http.MethodGet).Body.String(), "500 of 501", "GOAWAY received\n<tr><td>h2<td>"+last.Conn.LocalAddr().String())
