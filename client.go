@@ -28,17 +28,32 @@ var _ grpc.ClientConnInterface = (*ClientConn)(nil)
 func NewClient(target string, opts ...DialOption) (*ClientConn, error) {
 	cfg := &caller.Config{Channel: channel.DefaultConfig()}
 	cfg.Channel.UserAgent = userAgent
-	for _, opt := range opts {
-		cfg.Apply(opt)
-	}
-	if err := errors.Join(append(cfg.Errs, chooseWire(cfg))...); err != nil {
-		return nil, fmt.Errorf("godwit: %w", err)
-	}
-	client, err := caller.New(target, cfg)
+	client, err := newClient(target, cfg, opts)
 	if err != nil {
 		return nil, fmt.Errorf("godwit: %w", err)
 	}
 	return &ClientConn{client}, nil
+}
+
+func newClient(target string, cfg *caller.Config, opts []DialOption) (*caller.Client, error) {
+	for _, opt := range opts {
+		cfg.Apply(opt)
+	}
+	if err := errors.Join(append(cfg.Errs, chooseWire(cfg))...); err != nil {
+		return nil, err
+	}
+	return caller.New(target, cfg)
+}
+
+// GRPCConn returns the client as a *grpc.ClientConn, for gateways, exporters and
+// old stubs that demand one. The two share their calls, their state and Close. It
+// fails after Close, and with a grpc-go whose private layout is unknown.
+func (cc *ClientConn) GRPCConn() (*grpc.ClientConn, error) {
+	stock, err := cc.client.Stock()
+	if err != nil {
+		return nil, fmt.Errorf("godwit: %w", err)
+	}
+	return stock, nil
 }
 
 // Invoke makes a unary call. Generated clients call it.
@@ -56,7 +71,7 @@ func (cc *ClientConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, meth
 // balancer and every connection are closed. A second Close returns an error.
 func (cc *ClientConn) Close() error { return cc.client.Close() }
 
-// Connect makes an idle client start connecting. It does not wait.
+// Connect makes an idle client start connecting. It waits only for the resolver to be built.
 func (cc *ClientConn) Connect() { cc.client.Channel().Connect() }
 
 // GetState returns the client's connectivity.

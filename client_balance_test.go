@@ -218,9 +218,6 @@ func (*clientMover) Build(cc balancer.ClientConn, _ balancer.BuildOptions) balan
 }
 
 func (m *clientMover) UpdateClientConnState(state balancer.ClientConnState) (err error) {
-	if _, _, err := grpc.ClientConnProviderFromResolverState(state.ResolverState)("key"); err != nil {
-		return err
-	}
 	if m.sc != nil {
 		m.cc.UpdateAddresses(m.sc, state.ResolverState.Addresses) //nolint:staticcheck // the older style
 		return nil
@@ -251,14 +248,8 @@ func (p *clientProducer) Build(cc any) (balancer.Producer, func()) {
 func TestClientRunsAnOlderBalancer(t *testing.T) {
 	fleet, addresses := startClientFleet(t, nil)
 	r := clientResolver(clientDeadAddress(t), addresses[0])
-	var provided atomic.Int64
-	_, echo := clientDial(t, "fleet:///echo", godwit.WithResolvers(r), godwit.WithDefaultServiceConfig(clientBalancer("mover")),
-		godwit.WithClientConnProvider(func(string) (grpc.ClientConnInterface, func(), error) {
-			provided.Add(1)
-			return nil, func() {}, nil
-		}))
+	_, echo := clientDial(t, "fleet:///echo", godwit.WithResolvers(r), godwit.WithDefaultServiceConfig(clientBalancer("mover")))
 	clientReaches(t, echo, addresses[0])
-	clientEqual(t, "uses of the provider", provided.Load(), 1)
 
 	// An update that keeps the address keeps the connection.
 	clientOK(t, r.CC().UpdateState(clientAddresses(addresses[1], addresses[0])))

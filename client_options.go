@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/stats"
 
+	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/caller"
 	"github.com/godwit/godwit/internal/channel"
 )
@@ -56,9 +57,8 @@ func WithPerRPCCredentials(creds credentials.PerRPCCredentials) DialOption {
 	return caller.OptionFunc(func(c *caller.Config) { c.Channel.CallCredentials = append(c.Channel.CallCredentials, creds) })
 }
 
-// WithUnaryInterceptor sets the interceptor that unary calls meet first. The
-// *grpc.ClientConn it is given has the client's target and passes calls on to
-// the client, but has no connections of its own.
+// WithUnaryInterceptor sets the interceptor that unary calls meet first. It is
+// given the client's [ClientConn.GRPCConn].
 func WithUnaryInterceptor(interceptor grpc.UnaryClientInterceptor) DialOption {
 	return caller.OptionFunc(func(c *caller.Config) { c.Unary = interceptor })
 }
@@ -127,7 +127,7 @@ func WithDisableHealthCheck() DialOption {
 // silence, and closes the connection if no answer comes within params.Timeout,
 // which defaults to 20 s. Without the option the client sends no such pings.
 func WithKeepaliveParams(params keepalive.ClientParameters) DialOption {
-	params.Time = max(params.Time, minClientKeepalive)
+	params.Time = finite(max(params.Time, minClientKeepalive))
 	if params.Timeout <= 0 {
 		params.Timeout = defaultClientKeepaliveTimeout
 	}
@@ -171,9 +171,17 @@ func WithResolvers(builders ...resolver.Builder) DialOption {
 	return caller.OptionFunc(func(c *caller.Config) { c.Channel.Resolvers = append(c.Channel.Resolvers, builders...) })
 }
 
-// WithClientConnProvider makes provider available to load balancing policies.
-func WithClientConnProvider(provider grpc.ClientConnProvider) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.ConnProvider = provider })
+// WithClientConnProvider makes provider, a grpc.ClientConnProvider, available to
+// load balancing policies. It needs grpc-go 1.86 or later.
+func WithClientConnProvider(provider func(key string) (cc grpc.ClientConnInterface, cancel func(), err error)) DialOption {
+	if provider == nil {
+		return caller.OptionFunc(func(c *caller.Config) { c.Channel.ConnProvider = nil })
+	}
+	attribute, err := adopt.ProviderAttribute(provider)
+	if err != nil {
+		return badDialOption("WithClientConnProvider: %w", err)
+	}
+	return caller.OptionFunc(func(c *caller.Config) { c.Channel.ConnProvider = attribute })
 }
 
 // WithIdleTimeout closes the resolver, the balancer and the connections after d

@@ -36,13 +36,19 @@ type serverConn struct {
 	mu       sync.Mutex // guards the fields below
 	session  session    // nil during the handshake
 	stopping bool
+	grace    *time.Timer // ends a handshake that holds up a graceful stop
+	settled  bool        // the handshake is over
 }
 
-// begin reports false if the server began to stop during the handshake.
+// begin ends the handshake, with nil if it failed. It reports false if the server
+// began to stop meanwhile.
 func (c *serverConn) begin(s session) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.session = s
+	c.session, c.settled = s, true
+	if c.grace != nil {
+		c.grace.Stop()
+	}
 	return !c.stopping
 }
 
@@ -63,11 +69,15 @@ func (c *serverConn) drain() {
 		s.Drain()
 		return
 	}
-	time.AfterFunc(handshakeGrace, func() {
-		if c.stop() == nil {
-			_ = c.raw.Close() // its goroutine sees the failure
-		}
-	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.settled && c.grace == nil {
+		c.grace = time.AfterFunc(handshakeGrace, func() {
+			if c.stop() == nil {
+				_ = c.raw.Close() // Its goroutine sees the failure.
+			}
+		})
+	}
 }
 
 func (c *serverConn) abort() {
@@ -93,19 +103,10 @@ func (s *Server) startConn(raw net.Conn, secure bool) bool {
 
 // track reports false if the server is stopping.
 func (s *Server) track(c *serverConn) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.serving = true; !s.stopping {
-		s.conns[c] = struct{}{}
+	if s.adopted != nil {
+		s.adopted.loadServices()
 	}
-	return !s.stopping
-}
-
-func (s *Server) untrack(c *serverConn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.conns, c)
-	s.notify()
+	return s.addConn(c)
 }
 
 // dialInProcess returns a connection to s that has no socket and no handshake.
@@ -124,15 +125,17 @@ func (s *Server) serveConn(c *serverConn, secure bool) {
 	}
 	greeted, err := s.greet(c.raw, secure, deadline)
 	if err != nil {
+		c.begin(nil)
 		if !errors.Is(err, credentials.ErrConnDispatched) { // the credentials kept it
 			s.options.call.Logger.Debug("godwit: handshake failed", "peer", c.raw.RemoteAddr(), "error", err)
-			_ = c.raw.Close() // err is the one that matters
+			// Credentials may count the connections that they have wrapped.
+			_ = greeted.conn.Close()
+			_ = c.raw.Close()
 		}
-		s.untrack(c)
+		s.removeConn(c)
 		return
 	}
 	link := s.newLink(greeted)
-	s.connEvent(link.Context, &stats.ConnBegin{})
 	switch greeted.speaks {
 	case speaksHTTP1:
 		s.options.extra.serveHTTP1(s, c, greeted, link)
@@ -148,11 +151,22 @@ func (s *Server) newLink(g greeting) stream.Link {
 	if info, ok := g.auth.(credentials.TLSInfo); ok {
 		link.TLS = &info.State
 	}
-	link.Context = peer.NewContext(context.Background(), &peer.Peer{Addr: link.Remote, LocalAddr: link.Local, AuthInfo: g.auth})
-	for _, h := range s.options.call.Stats {
-		link.Context = h.TagConn(link.Context, &stats.ConnTagInfo{RemoteAddr: link.Remote, LocalAddr: link.Local})
+	link.Context = context.Background()
+	if s.adopted != nil {
+		link.Context = s.adopted.stock.Context(link.Context)
 	}
+	link.Context = peer.NewContext(link.Context, &peer.Peer{Addr: link.Remote, LocalAddr: link.Local, AuthInfo: g.auth})
 	return link
+}
+
+// beginConn tells the stats handlers of a connection, and returns the context that they gave it.
+func (s *Server) beginConn(link stream.Link) context.Context {
+	ctx := link.Context
+	for _, h := range s.options.call.Stats {
+		ctx = h.TagConn(ctx, &stats.ConnTagInfo{RemoteAddr: link.Remote, LocalAddr: link.Local})
+	}
+	s.connEvent(ctx, &stats.ConnBegin{})
+	return ctx
 }
 
 func (s *Server) connEvent(ctx context.Context, event stats.ConnStats) {
@@ -176,13 +190,20 @@ func (s *Server) serveMux(c *serverConn, g greeting, link stream.Link, deadline 
 	if !c.begin(conn) {
 		conn.Drain()
 	}
-	ctx := link.Context
+	// A port scan or a load balancer's probe is no connection to a stats handler.
+	var ctx context.Context
+	if len(s.options.call.Stats) > 0 && g.awaitPreface() {
+		ctx = s.beginConn(link)
+		conn.SetContext(ctx)
+	}
 	// On a new goroutine, which leaves the handshake's stack behind.
 	go conn.Read(g.first, func(err error) {
 		if violation, ok := errors.AsType[*mux.Violation](err); ok {
 			s.options.call.Logger.Debug("godwit: closed a connection for its peer's fault", "peer", c.raw.RemoteAddr(), "error", violation)
 		}
-		s.connEvent(ctx, &stats.ConnEnd{})
+		if ctx != nil {
+			s.connEvent(ctx, &stats.ConnEnd{})
+		}
 		s.linger(c, conn, conn.Done())
 	})
 }
@@ -192,7 +213,7 @@ func (s *Server) serveMux(c *serverConn, g greeting, link stream.Link, deadline 
 func (s *Server) linger(c *serverConn, conn session, done <-chan struct{}) {
 	s.mu.Lock()
 	s.closed.lingering++
-	s.notify()
+	s.notifyLocked()
 	s.mu.Unlock()
 	<-done
 	final := conn.Stats()
@@ -201,5 +222,5 @@ func (s *Server) linger(c *serverConn, conn session, done <-chan struct{}) {
 	s.closed.lingering--
 	s.closed.add(final)
 	delete(s.conns, c)
-	s.notify()
+	s.notifyLocked()
 }

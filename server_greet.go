@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	"github.com/godwit/godwit/internal/h2wire"
+	"github.com/godwit/godwit/internal/tlsinfo"
 	"github.com/godwit/godwit/internal/transport/lean"
 )
 
@@ -32,11 +33,16 @@ type greeting struct {
 	first  []byte // read from conn to tell its dialect
 }
 
+// greet returns the connection to close even when it fails.
 func (s *Server) greet(raw net.Conn, secure bool, deadline time.Time) (greeting, error) {
-	g := greeting{conn: raw}
-	if err := raw.SetDeadline(deadline); err != nil {
-		return g, err
+	// The deadline is cleared in every case, since credentials may keep a connection that they refuse.
+	defer raw.SetDeadline(time.Time{})
+	if err := raw.SetDeadline(deadline); err != nil && !deadline.IsZero() {
+		// A tunnel, such as one over SSH, may have no deadlines.
+		timer := time.AfterFunc(time.Until(deadline), func() { _ = raw.Close() })
+		defer timer.Stop()
 	}
+	g := greeting{conn: raw}
 	var err error
 	if secure && (s.options.tls != nil || s.options.creds != nil) {
 		err = s.handshake(&g)
@@ -44,15 +50,15 @@ func (s *Server) greet(raw net.Conn, secure bool, deadline time.Time) (greeting,
 	if err == nil && (s.options.lean || s.options.http1) {
 		err = s.sniff(&g)
 	}
-	if err != nil {
-		return g, err
-	}
-	return g, raw.SetDeadline(time.Time{})
+	return g, err
 }
 
-func (s *Server) handshake(g *greeting) (err error) {
+func (s *Server) handshake(g *greeting) error {
 	if s.options.creds != nil {
-		g.conn, g.auth, err = s.options.creds.ServerHandshake(g.conn)
+		conn, auth, err := s.options.creds.ServerHandshake(g.conn)
+		if err == nil {
+			g.conn, g.auth = conn, auth
+		}
 		return err
 	}
 	conn := tls.Server(g.conn, s.options.tls)
@@ -62,7 +68,7 @@ func (s *Server) handshake(g *greeting) (err error) {
 		}
 		return err
 	}
-	g.conn, g.auth = conn, tlsInfo(conn.ConnectionState())
+	g.conn, g.auth = conn, tlsinfo.From(conn.ConnectionState())
 	return nil
 }
 
@@ -77,18 +83,6 @@ func explainTLS(err error) {
 	case "GET", "HEAD", "POST", "PUT", "PATCH", "DELET", "OPTIO": // a record's header has five bytes
 		_, _ = io.WriteString(record.Conn, answer) // the connection is closed either way
 	}
-}
-
-// tlsInfo is what credentials.NewTLS would report.
-func tlsInfo(state tls.ConnectionState) credentials.TLSInfo {
-	info := credentials.TLSInfo{State: state, CommonAuthInfo: credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity}}
-	if len(state.PeerCertificates) > 0 {
-		// A SPIFFE certificate has exactly one URI.
-		if uris := state.PeerCertificates[0].URIs; len(uris) == 1 && uris[0].Scheme == "spiffe" && uris[0].Host != "" && uris[0].Path != "" {
-			info.SPIFFEID = uris[0]
-		}
-	}
-	return info
 }
 
 // serverTLS returns a copy of config that negotiates the given protocols, and
@@ -146,4 +140,23 @@ func (s *Server) sniff(g *greeting) error {
 		}
 		return nil // HTTP/2 explains itself to whatever is left
 	}
+}
+
+// awaitPreface reads until the client has sent its preface and begun its first
+// frame, and reports whether it did. What it reads joins the first bytes.
+func (g *greeting) awaitPreface() bool {
+	if g.speaks == speaksLean {
+		return true
+	}
+	const size = len(h2wire.Preface) + h2wire.FrameHeaderLen
+	g.first = slices.Grow(g.first, size)
+	for len(g.first) < size {
+		n, err := g.conn.Read(g.first[len(g.first):size])
+		g.first = g.first[:len(g.first)+n]
+		preface := string(g.first[:min(len(g.first), len(h2wire.Preface))])
+		if err != nil || !strings.HasPrefix(h2wire.Preface, preface) {
+			return false // The connection's reader meets the same fault.
+		}
+	}
+	return h2wire.ParseFrameHeader(g.first[len(h2wire.Preface):]).Type == h2wire.FrameSettings
 }

@@ -20,6 +20,7 @@ const defaultHTTP1Idle = 15 * time.Minute
 
 func (s *Server) serveHTTP1(c *serverConn, g greeting, link stream.Link) {
 	o := &s.options
+	link.SetContext(s.beginConn(link))
 	conn := nethttp.NewServerConn(g.conn, g.first, link, &nethttp.ServerConfig{
 		Config: http1.Config{
 			Handler: s.calls, Takes: s.calls.Claims,
@@ -43,6 +44,9 @@ func (s *Server) serveHTTP1(c *serverConn, g greeting, link stream.Link) {
 // The options for credentials, keepalive, windows and connections apply only to
 // Serve. A stop covers these requests too, and later ones get status 503.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.adopted != nil {
+		r = r.WithContext(s.adopted.stock.Context(r.Context()))
+	}
 	m := &mountedRequest{server: s}
 	m.conn.session = m
 	m.request.Init(w, r, s.draining)
@@ -76,7 +80,7 @@ func (m *mountedRequest) Abort(error) {
 	if !m.closed {
 		m.closed = true
 		s.closed.lingering++
-		s.notify()
+		s.notifyLocked()
 	}
 }
 
@@ -90,5 +94,5 @@ func (m *mountedRequest) end() {
 	m.closed = true
 	s.closed.totals.TotalStreams++
 	delete(s.conns, &m.conn)
-	s.notify()
+	s.notifyLocked()
 }

@@ -25,7 +25,7 @@ func HTTPHandler(h http.Handler) ServerOption {
 	}
 	return serverOption(func(o *serverOptions) {
 		if o.http.handler != nil {
-			panic("godwit: HTTPHandler was given twice; combine the handlers with an http.ServeMux")
+			o.refuse("HTTPHandler was given twice; combine the handlers with an http.ServeMux")
 		}
 		o.http.handler, o.extra = h, linkExtra()
 	})

@@ -22,15 +22,15 @@ func (o *serverOptions) speaksWeb() bool {
 	return o.speaks(GRPCWeb) || o.speaks(Connect) || o.speaks(Twirp)
 }
 
-// checkHTTP reports whether the port takes HTTP/1.1. It panics for an option
+// checkHTTP reports whether the port takes HTTP/1.1. It refuses an option
 // that would have no effect.
 func (o *serverOptions) checkHTTP() bool {
 	web := o.speaksWeb()
 	if len(o.http.origins) > 0 && !web {
-		panic("godwit: CORS needs GRPCWeb, Connect or Twirp among the Protocols")
+		o.refuse("CORS needs GRPCWeb, Connect or Twirp among the Protocols")
 	}
 	if o.http.twirpPrefix != nil && !o.speaks(Twirp) {
-		panic("godwit: TwirpPrefix needs Twirp among the Protocols")
+		o.refuse("TwirpPrefix needs Twirp among the Protocols")
 	}
 	return web || o.http.handler != nil
 }

@@ -1,7 +1,9 @@
 package godwit
 
 import (
+	"cmp"
 	"crypto/tls"
+	"errors"
 	"log/slog"
 	"math"
 	"time"
@@ -26,6 +28,11 @@ type serverOption func(*serverOptions)
 
 func (f serverOption) applyToServer(o *serverOptions) { f(o) }
 
+// An anyEngineOption asks for nothing that grpc-go's own engine could fail to give.
+type anyEngineOption func(*serverOptions)
+
+func (f anyEngineOption) applyToServer(o *serverOptions) { f(o) }
+
 type serverOptions struct {
 	call call.Config
 	conn mux.Config
@@ -44,19 +51,30 @@ type serverOptions struct {
 	protocols []Protocol
 	lean      bool // the port takes the lean transport
 	http1     bool // and HTTP/1.1
+
+	faults []error // of options that contradict each other
 }
 
-func newServerOptions(options []ServerOption) serverOptions {
-	o := serverOptions{
+func defaultServerOptions() serverOptions {
+	return serverOptions{
 		call:              call.Config{MaxRecvSize: defaultMaxRecvSize, MaxSendSize: math.MaxInt32},
 		conn:              mux.Config{Time: defaultKeepaliveTime, Timeout: defaultKeepaliveTimeout, MinPingInterval: defaultMinPingInterval},
 		connectionTimeout: defaultConnectionTimeout,
 	}
+}
+
+func (o *serverOptions) apply(options []ServerOption) {
 	for _, option := range options {
 		if option != nil {
-			option.applyToServer(&o)
+			option.applyToServer(o)
 		}
 	}
+}
+
+func (o *serverOptions) refuse(why string) { o.faults = append(o.faults, errors.New("godwit: "+why)) }
+
+// finish derives what follows from the options together, and returns their first fault.
+func (o *serverOptions) finish() error {
 	if o.call.Logger == nil {
 		o.call.Logger = slog.Default()
 	}
@@ -69,7 +87,7 @@ func newServerOptions(options []ServerOption) serverOptions {
 	o.lean, o.http1 = o.speaks(Lean), o.checkHTTP()
 	if o.tls != nil {
 		if o.creds != nil {
-			panic("godwit: Creds and TLSConfig may not both be given")
+			o.refuse("Creds and TLSConfig may not both be given")
 		}
 		alpn := []string{"h2"}
 		if o.http1 {
@@ -77,7 +95,7 @@ func newServerOptions(options []ServerOption) serverOptions {
 		}
 		o.tls = serverTLS(o.tls, alpn)
 	}
-	return o
+	return cmp.Or(o.faults...)
 }
 
 // Protocols adds protocols to the server's port. GRPC is always served. Every
@@ -111,7 +129,7 @@ func TLSConfig(config *tls.Config) ServerOption {
 func UnaryInterceptor(i grpc.UnaryServerInterceptor) ServerOption {
 	return serverOption(func(o *serverOptions) {
 		if o.unary != nil {
-			panic("godwit: UnaryInterceptor was given twice; use ChainUnaryInterceptor")
+			o.refuse("UnaryInterceptor was given twice; use ChainUnaryInterceptor")
 		}
 		o.unary = i
 	})
@@ -127,7 +145,7 @@ func ChainUnaryInterceptor(interceptors ...grpc.UnaryServerInterceptor) ServerOp
 func StreamInterceptor(i grpc.StreamServerInterceptor) ServerOption {
 	return serverOption(func(o *serverOptions) {
 		if o.stream != nil {
-			panic("godwit: StreamInterceptor was given twice; use ChainStreamInterceptor")
+			o.refuse("StreamInterceptor was given twice; use ChainStreamInterceptor")
 		}
 		o.stream = i
 	})
@@ -185,8 +203,15 @@ func WaitForHandlers(wait bool) ServerOption {
 	return serverOption(func(o *serverOptions) { o.waitForHandlers = wait })
 }
 
+// CrashOnPanic lets a panic in a handler, an interceptor or a stats handler end the
+// process, as it does in grpc-go and under [Serve]. By default [NewServer] logs the
+// panic and ends the call with code Internal.
+func CrashOnPanic() ServerOption {
+	return anyEngineOption(func(o *serverOptions) { o.call.Crash = true })
+}
+
 // Logger sets where the server logs: panics as errors, and its peers' faults at
-// debug level. The default is slog.Default.
+// debug level. The default is slog.Default, and grpclog under [Serve] and [Adopt].
 func Logger(l *slog.Logger) ServerOption {
-	return serverOption(func(o *serverOptions) { o.call.Logger = l })
+	return anyEngineOption(func(o *serverOptions) { o.call.Logger = l })
 }

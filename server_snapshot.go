@@ -61,12 +61,14 @@ func (s *ServerSnapshot) count(stats stream.ConnStats) {
 }
 
 // Snapshot returns the server's state. It takes time in proportion to the
-// number of streams, and is meant for operators, not for every call.
+// number of streams, and is meant for operators, not for every call. After
+// [Adopt], it covers all that Godwit serves for the *grpc.Server.
 func (s *Server) Snapshot() ServerSnapshot {
 	s.mu.Lock()
 	snapshot := s.closed.totals
 	snapshot.GoAwaysSent = maps.Clone(snapshot.GoAwaysSent)
 	conns := slices.Collect(maps.Keys(s.conns))
+	servers := s.servers
 	s.mu.Unlock()
 
 	for _, c := range conns {
@@ -80,7 +82,11 @@ func (s *Server) Snapshot() ServerSnapshot {
 		}
 	}
 	snapshot.Workers, snapshot.IdleWorkers = s.workers.Count()
-	snapshot.BufferedBytes = s.connConfig.Budget.Used()
-	snapshot.ShedCalls, snapshot.Panics = s.calls.Counts()
+	for _, server := range servers {
+		shed, panics := server.calls.Counts()
+		snapshot.BufferedBytes += server.connConfig.Budget.Used()
+		snapshot.ShedCalls += shed
+		snapshot.Panics += panics
+	}
 	return snapshot
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/caller"
 	"github.com/godwit/godwit/internal/stream"
+	"github.com/godwit/godwit/internal/tlsinfo"
 	"github.com/godwit/godwit/internal/transport/nethttp"
 )
 
@@ -54,10 +55,7 @@ func dial(ctx context.Context, address, authority string, config *tls.Config) (s
 	})
 	// Retiring leaves streams to read what has already arrived.
 	context.AfterFunc(session.Context(), func() { c.conn.Retire(&stream.ConnError{Cause: context.Cause(session.Context())}) })
-	return c.conn, credentials.TLSInfo{
-		State:          session.ConnectionState().TLS,
-		CommonAuthInfo: credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity},
-	}, nil
+	return c.conn, tlsinfo.From(session.ConnectionState().TLS), nil
 }
 
 type carrier struct {

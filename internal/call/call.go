@@ -2,8 +2,6 @@ package call
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +12,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/grpcwire"
@@ -62,6 +61,8 @@ type extras struct {
 	header, trailer metadata.MD
 	compressor      encoding.Compressor
 	badMessage      bool
+	// choice is where grpc.SetSendCompressor leaves a name, until the header goes.
+	choice *adopt.CompressionStream
 
 	closing bool // status is decided, and waits for a send to finish
 	status  *status.Status
@@ -73,8 +74,6 @@ func (c *serverCall) more() *extras {
 	}
 	return c.extras
 }
-
-var errPanicked = status.Error(codes.Internal, "the handler panicked")
 
 func (c *serverCall) serve(req *protocol.Request, messages codec.Codec) {
 	c.name, c.codec = req.Method, messages
@@ -88,17 +87,26 @@ func (c *serverCall) serve(req *protocol.Request, messages codec.Codec) {
 	c.startContext(req)
 
 	var began time.Time
+	tallied := false
 	err := errPanicked // unless run returns
 	defer func() {
 		if err == errPanicked { //nolint:errorlint // this very value
-			c.logPanic(recover())
+			c.panicked(recover())
 			c.endPanicked()
+		}
+		if tallied {
+			c.server.config.Tally.End(err)
 		}
 		if !began.IsZero() {
 			defer c.recoverFromStats()
 			c.statsEnd(began, err)
 		}
 	}()
+	if refusal := c.screen(); refusal != nil {
+		c.endUnannounced(status.Convert(refusal))
+		err = nil
+		return
+	}
 	if c.server.config.Stats != nil {
 		c.statsTag(req)
 	}
@@ -110,6 +118,8 @@ func (c *serverCall) serve(req *protocol.Request, messages codec.Codec) {
 	if c.server.config.Stats != nil {
 		began = c.statsBegin()
 	}
+	c.server.config.Tally.Begin()
+	tallied = true
 	err = c.run(req)
 }
 
@@ -212,29 +222,6 @@ func (c *serverCall) fail(err error) error {
 	}
 	c.end(st)
 	return err
-}
-
-func (c *serverCall) logPanic(value any) {
-	c.server.panics.Add(1)
-	if value == nil {
-		value = "runtime.Goexit"
-	}
-	c.server.config.Logger.ErrorContext(c.ctx, "godwit: handler panicked",
-		"method", c.name, "panic", fmt.Sprint(value), "stack", string(debug.Stack()))
-}
-
-// endPanicked allows for a stats handler that has panicked, perhaps after the
-// status was sent, and will again.
-func (c *serverCall) endPanicked() {
-	defer c.cancel(context.Canceled)
-	defer c.recoverFromStats()
-	c.end(status.Convert(errPanicked))
-}
-
-func (c *serverCall) recoverFromStats() {
-	if value := recover(); value != nil {
-		c.logPanic(value)
-	}
 }
 
 // A serverStream is the grpc.ServerStream of a streaming handler.

@@ -8,6 +8,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/godwit/godwit/internal/adopt"
+	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/stream"
 )
@@ -39,7 +41,7 @@ func (c *serverCall) startContext(req *protocol.Request) {
 		c.deadline = start.Add(req.Timeout)
 	}
 	link := c.stream.Link()
-	if link.PerRequest {
+	if link.PerRequest || link.Cancellable {
 		if limit, ok := link.Context.Deadline(); ok && (c.deadline.IsZero() || limit.Before(c.deadline)) {
 			c.deadline = limit
 		}
@@ -92,13 +94,15 @@ func (c *serverCall) expire() {
 	c.cancel(context.DeadlineExceeded)
 	c.stream.StopRecv(context.DeadlineExceeded)
 	if c.sendMu.TryLock() {
-		defer c.sendMu.Unlock()
 		// Stats handlers hear of this from the handler's goroutine, in End.
-		if reply := (protocol.Reply{End: true, Status: status.FromContextError(context.DeadlineExceeded)}); c.claim(&reply) {
-			_ = c.exchange.Send(reply) // a client that left needs no status
-		}
-		return
+		c.endUnannouncedAndUnlock(status.FromContextError(context.DeadlineExceeded))
+	} else {
+		c.interruptSend()
 	}
+}
+
+// interruptSend is called when sendMu is held by another goroutine.
+func (c *serverCall) interruptSend() {
 	c.mu.Lock()
 	ending := c.ended || c.ending
 	c.mu.Unlock()
@@ -186,9 +190,19 @@ func (ctx *callContext) Value(key any) any {
 	case grpcKeys.incoming:
 		return c.incoming()
 	case grpcKeys.transport:
+		if adopt.AskedForCompression() {
+			return c.compressionStream()
+		}
 		return c.transport()
 	}
-	return c.stream.Link().Context.Value(key)
+	link := c.stream.Link()
+	switch {
+	case adopt.IsSocketKey(key):
+		return adopt.AddressOnly(link.Local, link.Remote)
+	case adopt.IsPreparationKey(key):
+		return adopt.Preparation(key, codec.ToV2(c.codec))
+	}
+	return link.Context.Value(key)
 }
 
 func (ctx *callContext) String() string { return "godwit call " + ctx.name }

@@ -14,11 +14,15 @@ import (
 	"github.com/godwit/godwit/internal/stream"
 )
 
-// The gRPC status-code table makes a wrong number of messages Unimplemented.
-var (
-	errNoRequest    = status.Error(codes.Unimplemented, "cardinality violation: received no request message from non-client-streaming RPC")
-	errManyRequests = status.Error(codes.Unimplemented, "cardinality violation: received multiple request messages for non-client-streaming RPC")
-)
+// miscounted returns the status for a wrong number of requests, which gRPC's
+// table of status codes makes Unimplemented and grpc-go Internal.
+func (c *serverCall) miscounted(received string) error {
+	code := codes.Unimplemented
+	if c.server.config.StockCodes && c.exchange == &c.grpc {
+		code = codes.Internal
+	}
+	return status.Error(code, "cardinality violation: received "+received+" non-client-streaming RPC")
+}
 
 // recv decodes the next request. Any error but io.EOF ends the call.
 func (c *serverCall) recv(m any, badMessageIsInvalid bool) error {
@@ -35,7 +39,7 @@ func (c *serverCall) recvMessage(m any, badMessageIsInvalid bool) error {
 	message, err := c.exchange.Recv(limit)
 	if err != nil {
 		if single && !c.received && errors.Is(err, io.EOF) {
-			return errNoRequest
+			return c.miscounted("no request message from")
 		}
 		return err
 	}
@@ -52,7 +56,7 @@ func (c *serverCall) recvMessage(m any, badMessageIsInvalid bool) error {
 		return nil
 	}
 	if _, err = c.exchange.Recv(limit); err == nil {
-		return errManyRequests
+		return c.miscounted("multiple request messages for")
 	} else if !errors.Is(err, io.EOF) {
 		return err
 	}

@@ -2,10 +2,6 @@ package call
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding"
@@ -30,7 +26,7 @@ func (c *serverCall) send(m any, last bool) error {
 	var compressor encoding.Compressor
 	c.mu.Lock()
 	if c.extras != nil {
-		compressor = c.extras.compressor
+		compressor = c.replyCompressorLocked()
 	}
 	c.mu.Unlock()
 
@@ -65,6 +61,22 @@ func (c *serverCall) end(st *status.Status) {
 		c.sendMu.Lock()
 	}
 	_ = c.replyAndUnlock(nil, true, st) // a client that left needs no status
+}
+
+// endUnannounced ends a call of which the stats handlers have not heard.
+func (c *serverCall) endUnannounced(st *status.Status) {
+	c.sendMu.Lock()
+	c.endUnannouncedAndUnlock(st)
+	c.cancel(context.Canceled)
+}
+
+// endUnannouncedAndUnlock sends the status with no event. It is called with sendMu held.
+func (c *serverCall) endUnannouncedAndUnlock(st *status.Status) {
+	defer c.sendMu.Unlock()
+	reply := protocol.Reply{End: true, Status: st}
+	if c.claim(&reply) {
+		_ = c.exchange.Send(reply) // A client that left needs no status.
+	}
 }
 
 // closeBehindSend makes the send under way the last, and stops it waiting for
@@ -125,9 +137,8 @@ func (c *serverCall) claim(reply *protocol.Reply) bool {
 		return true
 	}
 	if reply.Start {
-		if reply.Header = x.header; x.compressor != nil {
-			reply.Compression = x.compressor.Name()
-		}
+		reply.Header = x.header
+		reply.Compression = c.fixCompressorLocked(reply)
 	}
 	if reply.End {
 		reply.Trailer, reply.BadMessage = x.trailer, x.badMessage
@@ -187,65 +198,5 @@ func (t *transportStream) SetTrailer(md metadata.MD) error {
 	}
 	x := c.more()
 	x.trailer = metadata.Join(x.trailer, md)
-	return nil
-}
-
-func (c *serverCall) setCompression(req *protocol.Request) error {
-	if req.Compression != "" {
-		if c.decompressor = encoding.GetCompressor(req.Compression); c.decompressor == nil {
-			if c.exchange == &c.grpc { // gRPC has the server say what it does take
-				_ = (*transportStream)(c).SetTrailer(metadata.Pairs("grpc-accept-encoding", codec.Compressors())) // fails only after the end
-			}
-			return status.Errorf(codes.Unimplemented, "grpc: Decompressor is not installed for grpc-encoding %q", req.Compression)
-		}
-	}
-	c.accept = req.Accept
-	if req.ReplyCompression != "" {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.more().compressor = encoding.GetCompressor(req.ReplyCompression)
-	}
-	return nil
-}
-
-var errNoCall = errors.New("the context does not belong to a call on a Godwit server")
-
-// AcceptedCompressors returns the compressors that the caller says it takes.
-func AcceptedCompressors(ctx context.Context) ([]string, error) {
-	c := fromContext(ctx)
-	if c == nil {
-		return nil, errNoCall
-	}
-	var names []string
-	for name := range strings.SplitSeq(c.accept, ",") {
-		name, _, _ = strings.Cut(name, ";")
-		if name = strings.TrimSpace(name); name != "" {
-			names = append(names, name)
-		}
-	}
-	return names, nil
-}
-
-// SetCompressor chooses the compressor of the call's replies.
-func SetCompressor(ctx context.Context, name string) error {
-	accepted, err := AcceptedCompressors(ctx)
-	if err != nil {
-		return err
-	}
-	compressor := encoding.GetCompressor(name)
-	switch {
-	case name == encoding.Identity:
-	case compressor == nil:
-		return fmt.Errorf("compressor %q is not registered", name)
-	case !slices.Contains(accepted, name):
-		return fmt.Errorf("the client does not accept compressor %q", name)
-	}
-	c := fromContext(ctx)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.started {
-		return errors.New("the compressor cannot change once the header is sent")
-	}
-	c.more().compressor = compressor
 	return nil
 }

@@ -9,8 +9,11 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/stats"
+	"google.golang.org/grpc/tap"
 
+	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/grpcwire"
@@ -25,6 +28,14 @@ type Config struct {
 	Unknown grpc.StreamHandler // for methods that are not registered
 	Codec   codec.Codec        // used whatever the request names
 	Logger  *slog.Logger
+	Crash   bool // a panic ends the process
+
+	// These come only from a stock server.
+	Tap                      tap.ServerInHandle
+	Compressor, Decompressor encoding.Compressor // of every reply, and of requests that name it
+	Tally                    *adopt.Tally
+	// StockCodes gives gRPC calls with the wrong number of requests grpc-go's code.
+	StockCodes bool
 
 	MaxRecvSize, MaxSendSize int
 	ReuseMessages            bool

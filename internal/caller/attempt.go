@@ -42,6 +42,7 @@ type attempt struct {
 	began    time.Time
 
 	conn     *channel.Conn
+	host     string // the :authority
 	done     func(balancer.DoneInfo)
 	exchange protocol.ClientExchange
 	grpc     grpcwire.ClientExchange // the exchange of plain gRPC, saving an allocation
@@ -209,12 +210,21 @@ func (a *attempt) recv(reply any) error {
 	return nil
 }
 
-// recvOnly receives the one reply of a method, and its status. The codes for the
-// wrong number of replies are those of the Connect conformance suite.
+// miscounted returns the status for a wrong number of replies, which the Connect
+// conformance suite makes Unimplemented and grpc-go Internal.
+func (a *attempt) miscounted(text string) error {
+	code := codes.Unimplemented
+	if a.call.client.cfg.Facade != nil {
+		code = codes.Internal
+	}
+	return status.Error(code, "cardinality violation: "+text)
+}
+
+// recvOnly receives the one reply of a method, and its status.
 func (a *attempt) recvOnly(reply any) error {
 	if err := a.recv(reply); err != nil {
 		if errors.Is(err, io.EOF) {
-			return status.Error(codes.Unimplemented, "cardinality violation: received no response message from non-server-streaming RPC")
+			return a.miscounted("received no response message from non-server-streaming RPC")
 		}
 		return err
 	}
@@ -223,7 +233,7 @@ func (a *attempt) recvOnly(reply any) error {
 	case io.EOF:
 		return nil
 	case nil:
-		return status.Error(codes.Unimplemented, "cardinality violation: expected <EOF> for non server-streaming RPCs, but received another message")
+		return a.miscounted("expected <EOF> for non server-streaming RPCs, but received another message")
 	}
 	return err
 }
@@ -236,7 +246,7 @@ func (a *attempt) decompressor() (encoding.Compressor, error) {
 	if acceptable := a.call.acceptable; acceptable != nil && !slices.Contains(acceptable, name) {
 		return nil, status.Errorf(codes.Internal, "grpc: peer compressed the response with %q which is not allowed by AcceptCompressors", name)
 	}
-	if compressor := encoding.GetCompressor(name); compressor != nil {
+	if compressor := codec.Decompressor(name, a.call.client.cfg.Decompressor); compressor != nil {
 		return compressor, nil
 	}
 	return nil, status.Errorf(codes.Internal, "grpc: Decompressor is not installed for grpc-encoding %q", name)
@@ -267,7 +277,11 @@ func (a *attempt) finish(err error) {
 		a.conn.StreamEnded()
 	}
 	if a.done != nil {
-		a.done(balancer.DoneInfo{Err: err, Trailer: a.trailer(), BytesSent: a.exchange != nil, BytesReceived: a.answered.Load()})
+		trailer := a.trailer()
+		a.done(balancer.DoneInfo{
+			Err: err, Trailer: trailer, ServerLoad: serverLoad(trailer),
+			BytesSent: a.exchange != nil, BytesReceived: a.answered.Load(),
+		})
 	}
 	if len(a.call.stats) > 0 {
 		a.deliver(&stats.End{Client: true, BeginTime: a.began, EndTime: time.Now(), Trailer: a.trailer(), Error: err})

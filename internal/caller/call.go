@@ -67,6 +67,7 @@ func (c *call) begin(ctx context.Context, client *Client, s *start) error {
 	if c.pinned == nil {
 		c.stats = client.cfg.Channel.Stats
 		client.channel.Begin()
+		client.tally.Begin()
 		config, c.waitedForResolver, configErr = client.channel.ServiceConfig(ctx)
 	}
 	policy := config.Method(c.method)
@@ -83,8 +84,18 @@ func (c *call) begin(ctx context.Context, client *Client, s *start) error {
 	}
 	if policy.Timeout != nil {
 		c.ctx, c.cancel = context.WithTimeout(ctx, *policy.Timeout)
+	} else if c.showsContext(config) {
+		c.ctx, c.cancel = context.WithCancel(ctx)
 	}
 	return c.chooseEncoding()
+}
+
+// showsContext reports whether a user's plug-in will see the call's context, and
+// may wait for it to end with the call. Other unary calls save making one.
+func (c *call) showsContext(config *serviceconfig.Config) bool {
+	ch := &c.client.cfg.Channel
+	hasCredentials := c.credentials != nil || len(ch.CallCredentials) > 0 || ch.Bundle != nil
+	return len(c.stats) > 0 || hasCredentials || config != nil && config.ForeignBalancer
 }
 
 // sizeLimit returns the lower of the limits that are set.
@@ -111,7 +122,9 @@ func (c *call) chooseEncoding() error {
 	case c.subtype == "" && !c.unnamedCodec:
 		c.subtype = strings.ToLower(c.codec.Name())
 	}
-	if c.compression != "" && c.compression != encoding.Identity {
+	if own := c.client.cfg.Compressor; own != nil && c.compression == "" && c.pinned == nil {
+		c.compression, c.compressor = own.Name(), own
+	} else if c.compression != "" && c.compression != encoding.Identity {
 		if c.compressor = encoding.GetCompressor(c.compression); c.compressor == nil {
 			return status.Errorf(codes.Internal, "grpc: Compressor is not installed for requested grpc-encoding %q", c.compression)
 		}
@@ -143,6 +156,7 @@ func (c *call) end(last *attempt, err error) {
 	}
 	if c.pinned == nil {
 		c.client.channel.End()
+		c.client.tally.End(err)
 	}
 }
 

@@ -8,9 +8,12 @@ import (
 	"crypto/tls"
 	"net"
 	"slices"
+	"sync"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
 
+	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/channel"
 	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/protocol"
@@ -28,6 +31,10 @@ type Config struct {
 	UnaryChain  []grpc.UnaryClientInterceptor
 	Stream      grpc.StreamClientInterceptor
 	StreamChain []grpc.StreamClientInterceptor
+
+	// These come only from a stock client.
+	Facade                   *adopt.Facade
+	Compressor, Decompressor encoding.Compressor // of requests, and of replies that name it
 
 	// Wire is read by the root package, which chooses Protocol and
 	// Channel.Speak from it.
@@ -68,12 +75,21 @@ type Wire struct {
 
 // A Client makes calls on one channel. It is safe for concurrent use.
 type Client struct {
-	channel      *channel.Channel
-	cfg          *Config
-	accept       string // the compressors that replies may use
-	protobuf     codec.Codec
-	openers      openerCache
-	interceptors *interceptors // nil if there are none
+	channel  *channel.Channel
+	cfg      *Config
+	accept   string // the compressors that replies may use
+	protobuf codec.Codec
+	openers  openerCache
+	// Each chain of interceptors is nil if it is empty.
+	unary  grpc.UnaryInvoker
+	stream grpc.Streamer
+	tally  *adopt.Tally
+	// standIn is what interceptors are given. It is nil if there are none.
+	standIn *grpc.ClientConn
+
+	stockMu  sync.Mutex       // guards the fields below
+	stock    *grpc.ClientConn // nil until it is needed
+	stockErr error            // why it only passes calls on
 }
 
 // New returns a client with an idle channel. It keeps cfg.
@@ -87,9 +103,19 @@ func New(target string, cfg *Config) (*Client, error) {
 	if c.channel, err = channel.New(target, &cfg.Channel); err != nil {
 		return nil, err
 	}
-	if c.interceptors, err = newInterceptors(c); err != nil {
-		_ = c.channel.Close()
-		return nil, err
+	c.unary, c.stream = c.chainUnary(), c.chainStream()
+	if cfg.Facade != nil {
+		c.stock, c.tally = cfg.Facade.Conn, cfg.Facade.Tally
+	}
+	if c.unary != nil || c.stream != nil {
+		// A stand-in that cannot show the client's state still serves interceptors.
+		if c.standIn, err = c.Stock(); c.standIn == nil {
+			_ = c.channel.Close()
+			return nil, err
+		}
+	}
+	if cfg.Facade != nil {
+		c.attach(cfg.Facade)
 	}
 	return c, nil
 }
@@ -99,24 +125,28 @@ func (c *Client) Channel() *channel.Channel { return c.channel }
 
 // Close ends every call and closes the channel.
 func (c *Client) Close() error {
-	if c.interceptors != nil {
-		_ = c.interceptors.standIn.Close() // fails only the second time, as the channel does
+	err := c.channel.Close()
+	c.stockMu.Lock()
+	stock := c.stock
+	c.stockMu.Unlock()
+	if stock != nil && err == nil {
+		_ = stock.Close() // It fails only if its user is closing it too.
 	}
-	return c.channel.Close()
+	return err
 }
 
 // Invoke makes a unary call.
 func (c *Client) Invoke(ctx context.Context, method string, request, reply any, opts []grpc.CallOption) error {
-	if i := c.interceptors; i != nil && i.unary != nil {
-		return i.unary(ctx, method, request, reply, i.standIn, c.withDefaults(opts)...)
+	if c.unary != nil {
+		return c.unary(ctx, method, request, reply, c.standIn, c.withDefaults(opts)...)
 	}
 	return c.invoke(ctx, &start{method: method, defaults: c.cfg.CallOptions, opts: opts}, request, reply)
 }
 
 // NewStream starts a streaming call.
 func (c *Client) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts []grpc.CallOption) (grpc.ClientStream, error) {
-	if i := c.interceptors; i != nil && i.stream != nil {
-		return i.stream(ctx, desc, i.standIn, method, c.withDefaults(opts)...)
+	if c.stream != nil {
+		return c.stream(ctx, desc, c.standIn, method, c.withDefaults(opts)...)
 	}
 	return c.newStream(ctx, &start{method: method, kind: kindOf(desc), defaults: c.cfg.CallOptions, opts: opts})
 }

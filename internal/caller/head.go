@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/internal/channel"
@@ -25,6 +26,7 @@ func (a *attempt) prepare(picked metadata.MD, fields []stream.Field, o *protocol
 	if err != nil {
 		return nil, err
 	}
+	a.host = authority
 	opener, err := c.client.openers.get(c.client.cfg.Protocol, &protocol.Shape{
 		Method: c.method, Kind: c.kind,
 		Scheme: a.conn.Scheme, Authority: authority, UserAgent: c.client.cfg.Channel.UserAgent,
@@ -43,7 +45,7 @@ func (a *attempt) prepare(picked metadata.MD, fields []stream.Field, o *protocol
 		}
 	}
 	own, _ := metadata.FromOutgoingContext(a.ctx)
-	for _, md := range [...]metadata.MD{own, picked} {
+	for _, md := range [...]metadata.MD{own, picked, a.conn.Metadata} {
 		if len(md) == 0 {
 			continue
 		}
@@ -109,7 +111,8 @@ func (a *attempt) authority(picked metadata.MD) (string, error) {
 
 func (a *attempt) appendCredentials(fields []stream.Field, authority string) ([]stream.Field, error) {
 	c, info := a.call, a.conn.Peer.AuthInfo
-	ctx := credentials.NewContextWithRequestInfo(a.ctx, credentials.RequestInfo{Method: c.method, AuthInfo: info})
+	ctx := peer.NewContext(a.ctx, new(a.conn.Peer))
+	ctx = credentials.NewContextWithRequestInfo(ctx, credentials.RequestInfo{Method: c.method, AuthInfo: info})
 	service := c.method
 	if slash := strings.LastIndexByte(service, '/'); slash >= 0 {
 		service = service[:slash]

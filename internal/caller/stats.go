@@ -1,6 +1,7 @@
 package caller
 
 import (
+	"reflect"
 	"time"
 
 	"google.golang.org/grpc/metadata"
@@ -45,11 +46,18 @@ func (a *attempt) reportOutHeader(picked metadata.MD) {
 		header = metadata.Join(header, picked)
 	}
 	header.Set("user-agent", c.client.cfg.Channel.UserAgent)
-	a.report(&stats.OutHeader{
+	event := &stats.OutHeader{
 		Client: true, FullMethod: c.method, Compression: c.compression, Header: header,
 		RemoteAddr: a.conn.Peer.Addr, LocalAddr: a.conn.Peer.LocalAddr,
-	})
+	}
+	if hasAuthorityField {
+		reflect.ValueOf(event).Elem().FieldByIndex(authorityField.Index).SetString(a.host)
+	}
+	a.report(event)
 }
+
+// The event has this field from grpc-go 1.85.
+var authorityField, hasAuthorityField = reflect.TypeFor[stats.OutHeader]().FieldByName("Authority")
 
 // A sent describes a request message to stats handlers.
 type sent struct {

@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
+	"github.com/godwit/godwit/internal/adopt"
+	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/grpcwire"
 )
@@ -227,7 +229,7 @@ func (s *clientStream) Context() context.Context {
 	if l := s.latest(); l != nil {
 		return l.userContext()
 	}
-	return s.ctx
+	return adopt.WithPreparation(s.ctx, codec.ToV2(s.codec))
 }
 
 // latest returns the last attempt, if it opened a stream.
@@ -264,7 +266,9 @@ func (l *leg) response() error {
 }
 
 func (l *leg) userContext() context.Context {
-	l.contextOnce.Do(func() { l.withPeer = peer.NewContext(l.ctx, new(l.conn.Peer)) })
+	l.contextOnce.Do(func() {
+		l.withPeer = adopt.WithPreparation(peer.NewContext(l.ctx, new(l.conn.Peer)), codec.ToV2(l.call.codec))
+	})
 	return l.withPeer
 }
 

@@ -11,6 +11,7 @@ package channel
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,7 +51,7 @@ type Channel struct {
 
 	ctx    context.Context // ends with Close
 	cancel context.CancelFunc
-	tasks  sync.WaitGroup // every goroutine the channel starts, but for a user's dialer
+	tasks  sync.WaitGroup // every goroutine the channel starts, but for those that may call Close
 
 	closed    context.Context // ends after ctx, when no connection takes calls
 	setClosed context.CancelFunc
@@ -68,26 +69,32 @@ type Channel struct {
 	conns     []*Conn       // open ones; elements are never overwritten, so a copy of the slice can be read unlocked
 	totals    Totals        // of closed connections
 	pingEvery time.Duration // the keepalive time, which servers can lengthen
+	// config is the last valid one, or nil. It outlives idleness (gRFC A21).
+	config      *serviceconfig.Config
+	lastFailure error    // of a dial
+	observer    Observer // may be nil
+}
+
+// An Observer is told of changes before any call can see them, and in their order.
+// It is called under the channel's lock.
+type Observer interface {
+	ShowState(connectivity.State)
+	ShowConfig(text string)
 }
 
 // New returns an idle channel. It does no I/O.
 func New(target string, cfg *Config) (*Channel, error) {
 	ch := &Channel{cfg: *cfg, target: target, pingEvery: cfg.Keepalive.Time}
-	var err error
-	if ch.parsed, ch.builder, err = parseTarget(target, cfg); err != nil {
-		return nil, fmt.Errorf("invalid target %q: %w", target, err)
-	}
-	if err = cfg.checkCredentials(); err != nil {
+	parsed, err := cfg.checkTarget(target)
+	if err != nil {
 		return nil, err
 	}
-	if ch.authority, err = chooseAuthority(ch.parsed, ch.builder, cfg); err != nil {
-		return nil, err
-	}
+	ch.parsed, ch.builder, ch.authority = parsed.Target, parsed.Builder, parsed.Authority
 	text := "{}"
 	if cfg.ServiceConfig != nil {
 		text = *cfg.ServiceConfig
 	}
-	if ch.defaultConfig, err = serviceconfig.Parse(text, cfg.MaxAttempts); err != nil {
+	if ch.defaultConfig, err = cfg.configParser().Parse(text); err != nil {
 		return nil, fmt.Errorf("the provided default service config is invalid: %w", err)
 	}
 	if !cfg.NoProxy && cfg.Dialer == nil && cfg.Transport == nil {
@@ -97,6 +104,27 @@ func New(target string, cfg *Config) (*Channel, error) {
 	ch.closed, ch.setClosed = context.WithCancel(context.Background())
 	ch.view.Store(&view{state: connectivity.Idle, asleep: true, changed: make(chan struct{})})
 	return ch, nil
+}
+
+// Observe tells o of the channel's state, now and from now on.
+func (ch *Channel) Observe(o Observer) {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	ch.observer = o
+	ch.show(&view{state: connectivity.Idle}, ch.view.Load())
+}
+
+// show tells the observer what differs between two views. The caller holds mu.
+func (ch *Channel) show(old, next *view) {
+	if ch.observer == nil {
+		return
+	}
+	if next.config != nil && next.config != old.config {
+		ch.observer.ShowConfig(next.config.Text)
+	}
+	if next.state != old.state {
+		ch.observer.ShowState(next.state)
+	}
 }
 
 // Target returns the target as it was given.
@@ -134,13 +162,24 @@ func (ch *Channel) publish(edit func(*view)) {
 	next := *old
 	edit(&next)
 	next.changed = make(chan struct{})
+	ch.show(old, &next)
 	ch.view.Store(&next)
 	close(old.changed)
 }
 
-// Connect leaves idleness and has the balancer connect. It does not wait.
+// Wake leaves idleness. It waits only until the resolver has been built, since its
+// owner may then use it, and returns the error if that failed.
+func (ch *Channel) Wake() error {
+	if s := ch.wake(); s != nil {
+		return s.awaitResolver()
+	}
+	return nil
+}
+
+// Connect is Wake, and also has the balancer connect.
 func (ch *Channel) Connect() {
 	if s := ch.wake(); s != nil {
+		_ = s.awaitResolver() // Calls report a failure.
 		s.queue.add(s.exitIdle)
 	}
 }
@@ -176,7 +215,9 @@ func (ch *Channel) ResetBackoff() {
 	}
 }
 
-// Close ends every call and connection, and waits for the channel's goroutines.
+// Close ends every call and connection, and waits for the channel's goroutines. It
+// does not wait for a dialer, credentials or a stats handler that is running, any of
+// which may be its caller.
 func (ch *Channel) Close() error {
 	ch.mu.Lock()
 	if ch.ctx.Err() != nil {
@@ -186,11 +227,15 @@ func (ch *Channel) Close() error {
 	ch.cancel()
 	ch.endSession(view{state: connectivity.Shutdown})
 	conns := ch.conns
+	unreported := slices.DeleteFunc(slices.Clone(conns), func(conn *Conn) bool { return conn.announcing })
 	ch.mu.Unlock()
 	for _, conn := range conns {
 		conn.Close(ErrClosed)
 	}
 	ch.setClosed()
 	ch.tasks.Wait()
+	for _, conn := range unreported {
+		<-conn.reported
+	}
 	return nil
 }

@@ -8,11 +8,15 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/channelz"
 	"google.golang.org/grpc/credentials"
+	estats "google.golang.org/grpc/experimental/stats"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/stats"
 
+	"github.com/godwit/godwit/internal/adopt"
+	"github.com/godwit/godwit/internal/channel/serviceconfig"
 	"github.com/godwit/godwit/internal/stream"
 )
 
@@ -28,6 +32,9 @@ type Config struct {
 	Stats           []stats.Handler
 
 	Resolvers []resolver.Builder
+	// Parsed, if set, is what grpc-go made of the target. Service configs are
+	// then read as it reads them.
+	Parsed *ParsedTarget
 	// Verbatim takes the target as the one address, whatever it looks like.
 	Verbatim             bool
 	Reresolve            time.Duration // zero for only when a connection fails
@@ -35,7 +42,11 @@ type Config struct {
 	DisableServiceConfig bool
 	DisableHealthCheck   bool
 	MaxAttempts          int
-	ConnProvider         grpc.ClientConnProvider
+	// ConnProvider, if set, joins the attributes of what the resolver gives.
+	ConnProvider *adopt.Attribute
+	// These two, if set, come from a stock client.
+	Channelz channelz.Identifier
+	Metrics  estats.MetricsRecorder
 
 	Dialer            func(context.Context, string) (net.Conn, error)
 	NoProxy, LocalDNS bool
@@ -55,6 +66,17 @@ type Config struct {
 	// Direct returns a way to make calls on the connection that its argument
 	// returns, for health checks and balancers' producers.
 	Direct func(func() *Conn) grpc.ClientConnInterface
+}
+
+// A ParsedTarget is a target with its resolver and its authority.
+type ParsedTarget struct {
+	Target    resolver.Target
+	Builder   resolver.Builder
+	Authority string
+}
+
+func (c *Config) configParser() serviceconfig.Parser {
+	return serviceconfig.Parser{MaxAttempts: c.MaxAttempts, Stock: c.Parsed != nil}
 }
 
 // A Site is one address that a transport is to be started on.

@@ -8,6 +8,8 @@ import (
 
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/godwit/godwit/internal/tlsinfo"
 )
 
 // private describes a connection that nobody else can read or alter.
@@ -37,7 +39,7 @@ func (c http1TLS) ClientHandshake(ctx context.Context, authority string, raw net
 	if err := conn.HandshakeContext(ctx); err != nil {
 		return nil, nil, err
 	}
-	return conn, credentials.TLSInfo{State: conn.ConnectionState(), CommonAuthInfo: private}, nil
+	return conn, tlsinfo.From(conn.ConnectionState()), nil
 }
 
 // ForHTTP1 is Dial for a transport that cannot use a socket on which TLS has

@@ -3,34 +3,35 @@ package channel
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"net"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/grpclog"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/resolver"
-	"google.golang.org/grpc/stats"
 
-	"github.com/godwit/godwit/internal/channel/proxy"
 	"github.com/godwit/godwit/internal/stream"
 )
 
 var errNoAddresses = errors.New("there are no addresses to connect to")
 
-// A Conn is a connection with what calls need to know of it. It does not change.
+// A Conn is a connection with what calls need to know of it. Its exported fields do not change.
 type Conn struct {
 	stream.Conn
 	Peer              peer.Peer
 	Scheme, Authority string
 	// Credentials are sent with every call on the connection.
+	// So is Metadata, which the resolver gave with the address.
 	Credentials []credentials.PerRPCCredentials
+	Metadata    metadata.MD
+
+	announcing bool          // the stats handlers are being told of it; guarded by ch.mu
+	reported   chan struct{} // closed once they have been told of its end
 
 	address   resolver.Address
 	pingEvery time.Duration
@@ -48,6 +49,9 @@ func (ch *Channel) dial(ctx context.Context, address resolver.Address, bundle cr
 	conn := &Conn{address: address, Scheme: "http", Authority: ch.authority, Credentials: cfg.CallCredentials}
 	if cfg.Authority == "" && address.ServerName != "" {
 		conn.Authority = address.ServerName
+	}
+	if md, ok := address.Metadata.(*metadata.MD); ok && md != nil { //nolint:staticcheck // It is deprecated, but resolvers still set it.
+		conn.Metadata = *md
 	}
 	creds := cfg.transportCredentials()
 	if bundle == nil {
@@ -75,10 +79,11 @@ func (ch *Channel) dial(ctx context.Context, address resolver.Address, bundle cr
 			ch.mu.Lock()
 			ch.totals.FailedDials++
 			ch.totals.LastDialError = err.Error()
+			ch.lastFailure = err
 			ch.mu.Unlock()
 		}
 		// Not wrapped: a status inside would make pickers drop waiting calls.
-		return nil, fmt.Errorf("connection error: desc = %q", "transport: "+err.Error())
+		return nil, errors.New(describeFailure(err))
 	}
 	now := conn.Stats()
 	conn.Peer.Addr, conn.Peer.LocalAddr, conn.retired = now.Remote, now.Local, conn.Retired()
@@ -98,9 +103,9 @@ func (ch *Channel) speak(ctx context.Context, conn *Conn, creds credentials.Tran
 	conn.pingEvery = site.Keepalive.Time
 	site.Dial = func(ctx context.Context) (net.Conn, credentials.AuthInfo, error) {
 		ctx = withHandshakeInfo(ctx, conn.address)
-		raw, err := ch.dialSocket(ctx, conn.address.Addr)
+		raw, err := ch.dialSocket(ctx, conn.address)
 		if err != nil {
-			return nil, nil, fmt.Errorf("Error while dialing: %w", err) //nolint:staticcheck // grpc-go's words, which users search logs for
+			return nil, nil, &stepError{"Error while dialing", err}
 		}
 		if tune := ch.cfg.Tune; tune != nil {
 			if err := tune(raw); err != nil {
@@ -109,16 +114,21 @@ func (ch *Channel) speak(ctx context.Context, conn *Conn, creds credentials.Tran
 			}
 		}
 		stop := context.AfterFunc(ctx, func() { _ = raw.Close() }) // not all credentials watch the context
-		socket, info, err := creds.ClientHandshake(ctx, conn.Authority, raw)
+		secured := ch.detach(func() (d dialed) {
+			d.socket, d.info, d.err = creds.ClientHandshake(ctx, conn.Authority, raw)
+			return d
+		})
+		socket, info, err := secured.socket, secured.info, secured.err
 		if !stop() {
 			err = ctx.Err()
 		}
-		if err == nil && needSecurity(conn.Credentials) && credentials.CheckSecurityLevel(info, credentials.PrivacyAndIntegrity) != nil {
+		if err == nil && needSecurity(conn.Credentials) && knownInsecure(info) {
 			err = errors.New("cannot send secure credentials on an insecure connection")
 		}
 		if err != nil {
 			_ = raw.Close()
-			return nil, nil, fmt.Errorf("authentication handshake failed: %w", err)
+			secured.discard()
+			return nil, nil, &stepError{"authentication handshake failed", err}
 		}
 		latest.Store(&info)
 		return socket, info, nil
@@ -131,90 +141,9 @@ func (ch *Channel) speak(ctx context.Context, conn *Conn, creds credentials.Tran
 	return err
 }
 
-func (ch *Channel) dialSocket(ctx context.Context, address string) (net.Conn, error) {
-	unix := isUnix(ch.parsed.URL.Scheme)
-	if ch.cfg.Dialer != nil {
-		switch { // a user's dialer is told the network as grpc-go tells it
-		case unix && filepath.IsAbs(address):
-			address = "unix://" + address
-		case unix:
-			address = "unix:" + address
-		}
-		return ch.callDialer(ctx, address)
-	}
-	if path, ok := strings.CutPrefix(address, "unix:"); ok && !unix {
-		unix, address = true, strings.TrimPrefix(path, "//")
-	}
-	if unix {
-		return new(net.Dialer).DialContext(ctx, "unix", address)
-	}
-	if ch.proxyFor != nil && ch.proxiesTarget() {
-		if via := ch.proxyFor(address); via != nil {
-			return proxy.Dial(ctx, via, address, ch.cfg.UserAgent)
-		}
-	}
-	return new(net.Dialer).DialContext(ctx, "tcp", address)
-}
-
-// callDialer runs the user's dialer. Many ignore their context, and Close must
-// not wait for those.
-func (ch *Channel) callDialer(ctx context.Context, address string) (net.Conn, error) {
-	type result struct {
-		socket net.Conn
-		err    error
-	}
-	dialed := make(chan result)
-	go func() {
-		socket, err := ch.cfg.Dialer(ctx, address)
-		select {
-		case dialed <- result{socket, err}:
-		case <-ch.ctx.Done():
-			if err == nil {
-				_ = socket.Close() // never used
-			}
-		}
-	}()
-	select {
-	case r := <-dialed:
-		return r.socket, r.err
-	case <-ch.ctx.Done():
-		return nil, ch.ctx.Err()
-	}
-}
-
-// proxiesTarget reports false if NO_PROXY exempts the target by its name, which
-// its addresses no longer show.
-func (ch *Channel) proxiesTarget() bool {
-	address, err := hostPort(ch.parsed.Endpoint())
-	return err != nil || ch.proxyFor(address) != nil
-}
-
-// track keeps conn where Close can find it, and tells stats handlers of it.
-func (ch *Channel) track(conn *Conn) {
-	ch.mu.Lock()
-	ch.conns = append(ch.conns, conn)
-	ch.mu.Unlock()
-	if ch.ctx.Err() != nil {
-		conn.Close(ErrClosed)
-	}
-	ctx := peer.NewContext(context.Background(), new(conn.Peer))
-	for _, handler := range ch.cfg.Stats {
-		ctx = handler.TagConn(ctx, &stats.ConnTagInfo{RemoteAddr: conn.Peer.Addr, LocalAddr: conn.Peer.LocalAddr})
-	}
-	for _, handler := range ch.cfg.Stats {
-		handler.HandleConn(ctx, &stats.ConnBegin{Client: true})
-	}
-	ch.tasks.Go(func() {
-		<-conn.Done()
-		last := conn.Stats()
-		ch.mu.Lock()
-		ch.conns = slices.DeleteFunc(slices.Clone(ch.conns), func(other *Conn) bool { return other == conn })
-		ch.totals.count(last)
-		ch.mu.Unlock()
-		for _, handler := range ch.cfg.Stats {
-			handler.HandleConn(ctx, &stats.ConnEnd{Client: true})
-		}
-	})
+// knownInsecure is false for credentials that say nothing of their security, as in grpc-go.
+func knownInsecure(info credentials.AuthInfo) bool {
+	return info != nil && credentials.CheckSecurityLevel(info, credentials.PrivacyAndIntegrity) != nil
 }
 
 // heed slows keepalive if the server retired conn for pinging too often (gRFC A8).

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/balancer"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
@@ -14,7 +15,7 @@ import (
 
 // healthService returns the service to watch, or nil. The caller holds ch.mu.
 func (sc *subConn) healthService() *string {
-	if config := sc.policy.session.config; config != nil && !sc.ch.cfg.DisableHealthCheck {
+	if config := sc.ch.config; config != nil && !sc.ch.cfg.DisableHealthCheck {
 		return config.Health
 	}
 	return nil
@@ -69,15 +70,16 @@ func (sc *subConn) watchHealth(ctx context.Context, conn *Conn, service string, 
 	unhealthy := func(err error) {
 		report(balancer.SubConnState{ConnectivityState: connectivity.TransientFailure, ConnectionError: err})
 	}
-	for waits := 0; ; waits++ {
+	for waits := 0; ; {
 		report(balancer.SubConnState{ConnectivityState: connectivity.Connecting})
 		watch, err := unlinked.WatchHealth(ctx, client, service)
+		answered := false
 		for err == nil {
 			var health unlinked.Health
 			if health, err = watch.Recv(); err != nil {
 				break
 			}
-			waits = 0
+			answered = true
 			if health == unlinked.Serving {
 				report(balancer.SubConnState{ConnectivityState: connectivity.Ready})
 			} else {
@@ -90,10 +92,16 @@ func (sc *subConn) watchHealth(ctx context.Context, conn *Conn, service string, 
 		case status.Code(err) == codes.Unimplemented: // a server without the service counts as healthy
 			report(balancer.SubConnState{ConnectivityState: connectivity.Ready})
 			return
+		case answered:
+			// A proxy's time-out ends healthy watches too. Calls wait for the next answer.
+			waits = 0
+			continue
 		}
 		unhealthy(fmt.Errorf("connection active but received health check RPC error: %v", err)) //nolint:errorlint // a wrapped status would make the picker drop calls
-		if !Sleep(ctx, Backoff(sc.ch.cfg.Backoff, waits)) {
+		// The backoff of connections is not used, since ConnectParams may leave it at zero.
+		if !Sleep(ctx, Backoff(backoff.DefaultConfig, waits)) {
 			return
 		}
+		waits++
 	}
 }

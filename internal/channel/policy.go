@@ -9,12 +9,13 @@ import (
 	estats "google.golang.org/grpc/experimental/stats"
 	"google.golang.org/grpc/resolver"
 
+	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/channel/serviceconfig"
 )
 
 // A policy is one balancer, and the balancer.ClientConn that it is given.
 type policy struct {
-	balancer.ClientConn // nil; the interface can only be had by embedding
+	balancer.ClientConn // a closed client's, for the methods that grpc-go may add
 
 	session  *session
 	name     string
@@ -23,21 +24,22 @@ type policy struct {
 }
 
 // adopt puts config in force (nil keeps the last, or else takes the default)
-// and returns the balancer that it names. It runs on the queue.
-func (s *session) adopt(config *serviceconfig.Config) *policy {
+// and returns it with the balancer that it names. It runs on the queue.
+func (s *session) adopt(config *serviceconfig.Config) (*policy, *serviceconfig.Config) {
 	ch, p := s.ch, s.latest()
 	ch.mu.Lock()
 	if config != nil {
-		s.config = config
-	} else if s.config == nil {
-		s.config = ch.defaultConfig
+		ch.config = config
+	} else if ch.config == nil {
+		ch.config = ch.defaultConfig
 	}
-	builder := s.config.Balancer
+	config = ch.config
+	builder := config.Balancer
 	if p != nil && p.name == builder.Name() {
 		ch.mu.Unlock()
-		return p
+		return p, config
 	}
-	p = &policy{session: s, name: builder.Name(), state: balancer.State{ConnectivityState: connectivity.Connecting}}
+	p = &policy{ClientConn: adopt.Stock().Balancer, session: s, name: builder.Name(), state: balancer.State{ConnectivityState: connectivity.Connecting}}
 	if s.current == nil {
 		s.current = p
 	} else {
@@ -55,8 +57,9 @@ func (s *session) adopt(config *serviceconfig.Config) *policy {
 		Authority:       ch.authority,
 		CustomUserAgent: ch.cfg.UserAgent,
 		Target:          ch.parsed,
+		ChannelzParent:  ch.cfg.Channelz,
 	})
-	return p
+	return p, config
 }
 
 // close closes the balancer and the addresses it leaves behind. It runs on the
@@ -111,7 +114,7 @@ func (p *policy) NewSubConn(addresses []resolver.Address, opts balancer.NewSubCo
 	if s.ctx.Err() != nil || p != s.current && p != s.pending {
 		return nil, errors.New("the balancer is being closed; no new SubConns are allowed")
 	}
-	sc := &subConn{ch: s.ch, policy: p, opts: opts, addresses: slices.Clone(addresses)}
+	sc := &subConn{SubConn: adopt.Stock().SubConn, ch: s.ch, policy: p, opts: opts, addresses: slices.Clone(addresses)}
 	s.subConns[sc] = struct{}{}
 	return sc, nil
 }
@@ -128,9 +131,12 @@ func (p *policy) Target() string { return p.session.ch.target }
 
 func (p *policy) MetricsRecorder() estats.MetricsRecorder { return p.session.ch.metricsRecorder() }
 
-// metricsRecorder returns the first stats handler that records the metrics of
-// resolvers and balancers, or a recorder that drops them.
+// metricsRecorder returns where the metrics of resolvers and balancers go: to a
+// stock client's list, or else to the first stats handler that records them.
 func (ch *Channel) metricsRecorder() estats.MetricsRecorder {
+	if ch.cfg.Metrics != nil {
+		return ch.cfg.Metrics
+	}
 	for _, handler := range ch.cfg.Stats {
 		if recorder, ok := handler.(estats.MetricsRecorder); ok {
 			return recorder

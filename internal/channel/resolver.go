@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/balancer"
 	"google.golang.org/grpc/balancer/base"
 	"google.golang.org/grpc/codes"
@@ -15,6 +15,7 @@ import (
 	grpcconfig "google.golang.org/grpc/serviceconfig"
 	"google.golang.org/grpc/status"
 
+	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/channel/serviceconfig"
 )
 
@@ -28,12 +29,18 @@ func (s *session) runResolver() {
 	}
 	for failures := 0; s.ctx.Err() == nil; {
 		ctx, cancel := context.WithCancel(s.ctx)
-		link := &resolverLink{session: s, stop: ctx.Done()}
+		link := &resolverLink{ClientConn: adopt.Stock().Resolver, session: s, stop: ctx.Done()}
 		r, err := s.ch.buildResolver(link)
 		if err != nil {
 			link.ReportError(fmt.Errorf("failed to build the resolver: %w", err))
+		}
+		if !closed(s.built) {
+			s.buildErr = err
+			close(s.built)
+		}
+		if err != nil {
 			cancel()
-			Sleep(s.ctx, Backoff(s.ch.cfg.Backoff, failures))
+			Sleep(s.ctx, Backoff(s.ch.rebuildBackoff(), failures))
 			failures++
 			continue
 		}
@@ -41,6 +48,14 @@ func (s *session) runResolver() {
 		cancel()
 		r.Close()
 	}
+}
+
+// rebuildBackoff is that of connections, unless ConnectParams has left it at zero.
+func (ch *Channel) rebuildBackoff() backoff.Config {
+	if ch.cfg.Backoff.BaseDelay <= 0 || ch.cfg.Backoff.Multiplier < 1 {
+		return backoff.DefaultConfig
+	}
+	return ch.cfg.Backoff
 }
 
 // prompt passes on requests to resolve again. It returns when the session ends
@@ -83,6 +98,8 @@ func (ch *Channel) buildResolver(link *resolverLink) (resolver.Resolver, error) 
 
 // A resolverLink is the resolver.ClientConn of one resolver.
 type resolverLink struct {
+	resolver.ClientConn // a closed client's, for the methods that grpc-go may add
+
 	session *session
 	stop    <-chan struct{} // closed when the resolver is no longer heard
 	spoke   atomic.Bool
@@ -122,14 +139,15 @@ func (l *resolverLink) NewAddress(addresses []resolver.Address) {
 func (l *resolverLink) ReportError(cause error) {
 	_ = l.deliver(func() error {
 		s := l.session
-		s.adopt(nil).balancer.ResolverError(cause)
+		p, _ := s.adopt(nil)
+		p.balancer.ResolverError(cause)
 		s.publishConfig()
 		return nil
 	})
 }
 
 func (l *resolverLink) ParseServiceConfig(text string) *grpcconfig.ParseResult {
-	config, err := serviceconfig.Parse(text, l.session.ch.cfg.MaxAttempts)
+	config, err := l.session.ch.cfg.configParser().Parse(text)
 	if err != nil {
 		return &grpcconfig.ParseResult{Err: err}
 	}
@@ -143,7 +161,8 @@ func (s *session) resolved(state resolver.State) error {
 		verdict error
 	)
 	if offered := state.ServiceConfig; offered != nil && !s.ch.cfg.DisableServiceConfig {
-		if config, _ = offered.Config.(*serviceconfig.Config); config == nil || offered.Err != nil {
+		config = s.ch.ownConfig(offered.Config)
+		if config == nil || offered.Err != nil {
 			config, verdict = nil, balancer.ErrBadResolverState
 			if s.failWithoutConfig(offered) {
 				return verdict
@@ -151,10 +170,10 @@ func (s *session) resolved(state resolver.State) error {
 		}
 	}
 	if provider := s.ch.cfg.ConnProvider; provider != nil {
-		state = grpc.SetClientConnProvider(state, provider)
+		state.Attributes = state.Attributes.WithValue(provider.Key, provider.Value)
 	}
-	p := s.adopt(config)
-	err := p.balancer.UpdateClientConnState(balancer.ClientConnState{ResolverState: state, BalancerConfig: s.config.BalancerConfig})
+	p, config := s.adopt(config)
+	err := p.balancer.UpdateClientConnState(balancer.ClientConnState{ResolverState: state, BalancerConfig: config.BalancerConfig})
 	s.publishConfig()
 	if verdict != nil {
 		return verdict
@@ -162,12 +181,22 @@ func (s *session) resolved(state resolver.State) error {
 	return err
 }
 
+// ownConfig returns a resolver's config, which a stock client may have parsed, or nil.
+func (ch *Channel) ownConfig(offered grpcconfig.Config) *serviceconfig.Config {
+	if text, ok := adopt.ConfigText(offered); ok {
+		config, _ := ch.cfg.configParser().Parse(text) // It is nil if the text is at fault.
+		return config
+	}
+	config, _ := offered.(*serviceconfig.Config)
+	return config
+}
+
 // failWithoutConfig fails calls for a bad config, and reports true, unless there
 // is an earlier one to go on with.
 func (s *session) failWithoutConfig(offered *grpcconfig.ParseResult) bool {
 	s.ch.mu.Lock()
 	defer s.ch.mu.Unlock()
-	if s.config != nil {
+	if s.ch.config != nil {
 		return false
 	}
 	err := status.Errorf(codes.Unavailable, "error parsing service config: %v", offered.Err)
@@ -180,11 +209,11 @@ func (s *session) failWithoutConfig(offered *grpcconfig.ParseResult) bool {
 	return true
 }
 
-// publishConfig shows calls the session's config.
+// publishConfig shows calls the config in force.
 func (s *session) publishConfig() {
 	s.ch.mu.Lock()
 	defer s.ch.mu.Unlock()
-	if s.ch.view.Load().config != s.config {
-		s.publish(func(v *view) { v.config = s.config })
+	if s.ch.view.Load().config != s.ch.config {
+		s.publish(func(v *view) { v.config = s.ch.config })
 	}
 }

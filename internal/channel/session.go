@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc/connectivity"
-
-	"github.com/godwit/godwit/internal/channel/serviceconfig"
 )
 
 // A session is the resolver, balancers and addresses of a channel between
@@ -18,9 +16,10 @@ type session struct {
 	queue    queue              // every call into a balancer
 	resolve  chan struct{}      // asks the resolver to look again
 	finished chan struct{}      // closed once the resolver and balancers are
+	built    chan struct{}      // closed after the first try to build the resolver
+	buildErr error              // of that try; set before built is closed
 
 	// Guarded by ch.mu.
-	config *serviceconfig.Config // nil until there is a valid one
 	// A new balancer is pending until it is ready or the current one is not,
 	// so that changing the policy fails no call.
 	current, pending *policy
@@ -37,6 +36,7 @@ func startSession(ch *Channel, previous *session) *session {
 		queue:    queue{wake: make(chan struct{}, 1)},
 		resolve:  make(chan struct{}, 1),
 		finished: make(chan struct{}),
+		built:    make(chan struct{}),
 		subConns: map[*subConn]struct{}{},
 		policies: map[*policy]struct{}{},
 	}
@@ -109,6 +109,15 @@ func (s *session) latest() *policy {
 		return s.pending
 	}
 	return s.current
+}
+
+func (s *session) awaitResolver() error {
+	select {
+	case <-s.built:
+		return s.buildErr
+	case <-s.ctx.Done():
+		return nil
+	}
 }
 
 func (s *session) exitIdle() {

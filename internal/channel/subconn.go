@@ -17,7 +17,7 @@ import (
 //	Idle ─Connect─▶ Connecting ─▶ Ready ─lost─▶ Idle
 //	                    └─▶ TransientFailure ─backoff─▶ Idle
 type subConn struct {
-	balancer.SubConn // nil; the interface can only be had by embedding
+	balancer.SubConn // a closed client's, for the methods that grpc-go may add
 
 	ch     *Channel
 	policy *policy

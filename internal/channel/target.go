@@ -17,6 +17,22 @@ import (
 // defaultPort completes a DNS target that has none.
 const defaultPort = "443"
 
+// checkTarget checks the target and the credentials, which together give the authority.
+func (c *Config) checkTarget(target string) (*ParsedTarget, error) {
+	if c.Parsed != nil {
+		return c.Parsed, nil
+	}
+	parsed, builder, err := parseTarget(target, c)
+	if err != nil {
+		return nil, fmt.Errorf("invalid target %q: %w", target, err)
+	}
+	if err := c.checkCredentials(); err != nil {
+		return nil, err
+	}
+	authority, err := chooseAuthority(parsed, builder, c)
+	return &ParsedTarget{parsed, builder, authority}, err
+}
+
 // parseTarget finds a target's resolver, by gRPC's naming.md, and rejects what
 // the built-in resolvers could only fail on later.
 func parseTarget(target string, cfg *Config) (resolver.Target, resolver.Builder, error) {

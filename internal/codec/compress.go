@@ -33,7 +33,7 @@ type Encoded struct {
 // Encode marshals a message and, given a compressor, compresses it. Its errors
 // are statuses, in grpc-go's words.
 func Encode(c Codec, compressor encoding.Compressor, message any) (Encoded, error) {
-	plain, err := c.Marshal(message)
+	plain, err := marshal(c, message)
 	if err != nil {
 		return Encoded{}, status.Errorf(codes.Internal, "grpc: error while marshaling: %v", err)
 	}

@@ -2,6 +2,7 @@ package h2wire
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -106,6 +107,23 @@ func (b *Block) HasPseudo() bool { return b.pseudo != 0 }
 // HasConnectionField reports whether the block holds a field that describes an
 // HTTP/1.1 connection (RFC 9113, section 8.2.2).
 func (b *Block) HasConnectionField() bool { return b.notInH2 != "" }
+
+// Tolerated returns the block as grpc-go's server sees a gRPC request. That minds
+// no content-length, and no connection-specific field but "connection" itself, so
+// gateways that copy every HTTP header into metadata work with it.
+func (b *Block) Tolerated() *Block {
+	if b.notInH2 == "" && b.ContentLength < 0 {
+		return b
+	}
+	contentType, _, _ := strings.Cut(b.Head.Get("content-type"), "+")
+	hasConnection := slices.ContainsFunc(b.Head.Fields, func(f stream.Field) bool { return f.Name == "connection" })
+	if contentType != "application/grpc" || hasConnection {
+		return b
+	}
+	tolerated := *b
+	tolerated.notInH2, tolerated.ContentLength = "", -1
+	return &tolerated
+}
 
 // RequestFault says why the block is not a request's head, or returns "".
 func (b *Block) RequestFault() string {

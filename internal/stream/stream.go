@@ -101,8 +101,10 @@ type Handler interface {
 // A Link describes a server's connection. It does not change.
 type Link struct {
 	// Context carries the connection's values, such as its peer. Its
-	// cancellation is not consulted: that is what Watch is for.
+	// cancellation is consulted only if it is Cancellable, which says that a
+	// stats handler has made it so. The loss of the connection is for Watch.
 	Context       context.Context
+	Cancellable   bool
 	Local, Remote net.Addr
 	TLS           *tls.ConnectionState // nil in plaintext
 	HTTPMajor     int                  // 1, 2 or 3; the lean transport counts as 2
@@ -114,6 +116,11 @@ type Link struct {
 	// PerRequest says that Context is one request's own, so that its deadline,
 	// which middleware may have set, is the call's too.
 	PerRequest bool
+}
+
+// SetContext gives a link that is not yet in use the context of its connection.
+func (l *Link) SetContext(ctx context.Context) {
+	l.Context, l.Cancellable = ctx, ctx.Done() != nil
 }
 
 // A Client is a stream as its caller sees it. Its waits end with the context's

@@ -19,6 +19,10 @@ import (
 // maxResponseHead bounds a proxy's answer to CONNECT.
 const maxResponseHead = 64 << 10
 
+// Direct opens sockets, to a proxy or without one. It leaves the timing of TCP
+// keepalive to the operating system, as grpc-go does.
+var Direct = &net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: -1, Interval: -1, Count: -1}}
+
 // A Chooser returns the proxy for a "host:port", or nil to dial it directly.
 type Chooser func(address string) *url.URL
 
@@ -56,9 +60,9 @@ func reach(ctx context.Context, via *url.URL) (net.Conn, error) {
 	}
 	switch via.Scheme {
 	case "http":
-		return new(net.Dialer).DialContext(ctx, "tcp", address)
+		return Direct.DialContext(ctx, "tcp", address)
 	case "https":
-		return new(tls.Dialer).DialContext(ctx, "tcp", address)
+		return (&tls.Dialer{NetDialer: Direct}).DialContext(ctx, "tcp", address)
 	}
 	return nil, fmt.Errorf("scheme %q is not supported; use http or https", via.Scheme)
 }

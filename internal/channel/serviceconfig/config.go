@@ -7,12 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc/balancer"
 	"google.golang.org/grpc/balancer/pickfirst"
-	_ "google.golang.org/grpc/balancer/roundrobin" // registers round_robin
+	"google.golang.org/grpc/balancer/roundrobin"
 	grpcconfig "google.golang.org/grpc/serviceconfig"
 
 	"github.com/godwit/godwit/internal/channel/leastrequest"
@@ -24,9 +25,12 @@ type Config struct {
 
 	Balancer       balancer.Builder
 	BalancerConfig grpcconfig.LoadBalancingConfig
+	// ForeignBalancer says that it is none of those that every client has.
+	ForeignBalancer bool
 	// Health is the service whose health is watched, or nil for no checking.
 	Health   *string
 	Throttle *Throttle // nil for none
+	Text     string    // the JSON
 
 	methods map[string]*Method // by "/service/method", "/service/" or ""
 }
@@ -70,30 +74,45 @@ type methodJSON struct {
 	MaxRequestMessageBytes  *json.Number
 	MaxResponseMessageBytes *json.Number
 	RetryPolicy             *retryJSON
-	HedgingPolicy           *hedgingJSON
+	HedgingPolicy           json.RawMessage
+}
+
+// A Parser parses service configs.
+type Parser struct {
+	MaxAttempts int // caps the policies
+	// Stock reads a config as grpc-go does. That has no hedging, knows only the
+	// registered balancers, and overlooks some faults.
+	Stock bool
 }
 
 // Parse parses a service config, capping its policies at maxAttempts.
 func Parse(text string, maxAttempts int) (*Config, error) {
+	return Parser{MaxAttempts: maxAttempts}.Parse(text)
+}
+
+// Parse parses a service config.
+func (p Parser) Parse(text string) (*Config, error) {
 	var raw configJSON
 	if err := json.Unmarshal([]byte(text), &raw); err != nil {
 		return nil, err
 	}
-	c := &Config{methods: map[string]*Method{}}
-	if err := c.chooseBalancer(&raw); err != nil {
+	c := &Config{Text: text, methods: map[string]*Method{}}
+	if err := p.chooseBalancer(c, &raw); err != nil {
 		return nil, err
 	}
+	c.ForeignBalancer = !slices.Contains([]string{pickfirst.Name, roundrobin.Name, leastrequest.Name}, c.Balancer.Name())
 	if raw.HealthCheckConfig != nil {
 		c.Health = &raw.HealthCheckConfig.ServiceName
 	}
 	if t := raw.RetryThrottling; t != nil {
 		var err error
-		if c.Throttle, err = newThrottle(t.MaxTokens, t.TokenRatio); err != nil {
+		c.Throttle, err = newThrottle(t.MaxTokens, t.TokenRatio)
+		if overlooked := p.Stock && raw.MethodConfig == nil; err != nil && !overlooked {
 			return nil, fmt.Errorf("retryThrottling: %w", err)
 		}
 	}
 	for i := range raw.MethodConfig {
-		if err := c.addMethod(&raw.MethodConfig[i], maxAttempts); err != nil {
+		if err := p.addMethod(c, &raw.MethodConfig[i]); err != nil {
 			return nil, fmt.Errorf("methodConfig[%d]: %w", i, err)
 		}
 	}
@@ -101,16 +120,10 @@ func Parse(text string, maxAttempts int) (*Config, error) {
 }
 
 // chooseBalancer takes the first policy of the list that is registered.
-func (c *Config) chooseBalancer(raw *configJSON) error {
+func (p Parser) chooseBalancer(c *Config, raw *configJSON) error {
 	choices := raw.LoadBalancingConfig
 	if choices == nil {
-		name := raw.LoadBalancingPolicy
-		if name == "" {
-			name = pickfirst.Name
-		} else if balancer.Get(name) == nil {
-			name = strings.ToLower(name) // the field is an enum: ROUND_ROBIN
-		}
-		choices = []map[string]json.RawMessage{{name: json.RawMessage("{}")}}
+		choices = []map[string]json.RawMessage{{p.policyName(raw.LoadBalancingPolicy): json.RawMessage("{}")}}
 	}
 	var unknown []string
 	for i, choice := range choices {
@@ -118,7 +131,8 @@ func (c *Config) chooseBalancer(raw *configJSON) error {
 			return fmt.Errorf("loadBalancingConfig[%d] names %d policies; it must name one", i, len(choice))
 		}
 		for name, settings := range choice {
-			if c.Balancer = builderOf(name); c.Balancer == nil {
+			c.Balancer = p.builderOf(name)
+			if c.Balancer == nil {
 				unknown = append(unknown, name)
 				continue
 			}
@@ -134,10 +148,24 @@ func (c *Config) chooseBalancer(raw *configJSON) error {
 	return fmt.Errorf("none of the load balancing policies %q is registered", unknown)
 }
 
+// policyName interprets the deprecated field loadBalancingPolicy.
+func (p Parser) policyName(name string) string {
+	switch {
+	case balancer.Get(name) != nil:
+		return name
+	case name == "" || p.Stock:
+		return pickfirst.Name
+	}
+	return strings.ToLower(name) // The field is an enum, with values such as ROUND_ROBIN.
+}
+
 // builderOf returns a policy, or nil. Both names of least request must give the
 // same one: the channel keeps its balancer while the builder's name stays, and
 // hands it the new config.
-func builderOf(name string) balancer.Builder {
+func (p Parser) builderOf(name string) balancer.Builder {
+	if p.Stock {
+		return balancer.Get(name)
+	}
 	if name == "least_request" && balancer.Get(name) == nil {
 		name = leastrequest.Name
 	}
@@ -148,27 +176,31 @@ func builderOf(name string) balancer.Builder {
 	return builder
 }
 
-func (c *Config) addMethod(raw *methodJSON, maxAttempts int) error {
+func (p Parser) addMethod(c *Config, raw *methodJSON) error {
+	if raw.Name == nil { // It applies to nothing, and grpc-go does not check it.
+		return nil
+	}
 	m := &Method{WaitForReady: raw.WaitForReady}
 	if raw.Timeout != nil && *raw.Timeout >= 0 {
 		m.Timeout = (*time.Duration)(raw.Timeout)
 	}
 	var err error
-	if m.MaxRequest, err = byteCount(raw.MaxRequestMessageBytes); err != nil {
+	if m.MaxRequest, err = p.byteCount(raw.MaxRequestMessageBytes); err != nil {
 		return fmt.Errorf("maxRequestMessageBytes: %w", err)
 	}
-	if m.MaxResponse, err = byteCount(raw.MaxResponseMessageBytes); err != nil {
+	if m.MaxResponse, err = p.byteCount(raw.MaxResponseMessageBytes); err != nil {
 		return fmt.Errorf("maxResponseMessageBytes: %w", err)
 	}
+	hedged := !p.Stock && raw.HedgingPolicy != nil && string(raw.HedgingPolicy) != "null"
 	switch {
-	case raw.RetryPolicy != nil && raw.HedgingPolicy != nil:
+	case raw.RetryPolicy != nil && hedged:
 		return errors.New("a method may have a retryPolicy or a hedgingPolicy, not both")
 	case raw.RetryPolicy != nil:
-		if m.Retry, err = raw.RetryPolicy.policy(maxAttempts); err != nil {
+		if m.Retry, err = raw.RetryPolicy.policy(p.MaxAttempts); err != nil {
 			return fmt.Errorf("retryPolicy: %w", err)
 		}
-	case raw.HedgingPolicy != nil:
-		if m.Hedging, err = raw.HedgingPolicy.policy(maxAttempts); err != nil {
+	case hedged:
+		if m.Hedging, err = parseHedging(raw.HedgingPolicy, p.MaxAttempts); err != nil {
 			return fmt.Errorf("hedgingPolicy: %w", err)
 		}
 	}
@@ -187,13 +219,13 @@ func (c *Config) addMethod(raw *methodJSON, maxAttempts int) error {
 	return nil
 }
 
-func byteCount(n *json.Number) (*int, error) {
+func (p Parser) byteCount(n *json.Number) (*int, error) {
 	if n == nil {
 		return nil, nil //nolint:nilnil // unset
 	}
 	count, err := n.Int64()
-	if err != nil || count < 0 {
+	if err != nil || count < 0 && !p.Stock {
 		return nil, fmt.Errorf("%s is not a number of bytes", *n)
 	}
-	return new(int(min(count, math.MaxInt))), nil
+	return new(int(min(max(count, 0), math.MaxInt))), nil
 }

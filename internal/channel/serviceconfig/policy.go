@@ -1,10 +1,12 @@
 package serviceconfig
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"sync/atomic"
 	"time"
 
@@ -35,7 +37,7 @@ type retryJSON struct {
 	MaxAttempts                int
 	InitialBackoff, MaxBackoff duration
 	BackoffMultiplier          float64
-	RetryableStatusCodes       []codes.Code
+	RetryableStatusCodes       codeList
 }
 
 func (r *retryJSON) policy(maxAttempts int) (*Retry, error) {
@@ -64,10 +66,14 @@ func (r *retryJSON) policy(maxAttempts int) (*Retry, error) {
 type hedgingJSON struct {
 	MaxAttempts         int
 	HedgingDelay        duration
-	NonFatalStatusCodes []codes.Code
+	NonFatalStatusCodes codeList
 }
 
-func (h *hedgingJSON) policy(maxAttempts int) (*Hedging, error) {
+func parseHedging(text []byte, maxAttempts int) (*Hedging, error) {
+	var h hedgingJSON
+	if err := json.Unmarshal(text, &h); err != nil {
+		return nil, err
+	}
 	switch {
 	case h.MaxAttempts < 2:
 		return nil, errors.New("maxAttempts must be at least 2")
@@ -77,17 +83,38 @@ func (h *hedgingJSON) policy(maxAttempts int) (*Hedging, error) {
 	return &Hedging{MaxAttempts: min(h.MaxAttempts, maxAttempts), Delay: time.Duration(h.HedgingDelay), NonFatal: h.NonFatalStatusCodes}, nil
 }
 
+// A codeList holds status codes as numbers or as names, in any case (gRFC A6).
+type codeList []codes.Code
+
+func (l *codeList) UnmarshalJSON(text []byte) error {
+	var items []json.RawMessage
+	if err := json.Unmarshal(text, &items); err != nil {
+		return err
+	}
+	*l = make(codeList, len(items))
+	for i, item := range items {
+		if bytes.HasPrefix(item, []byte(`"`)) {
+			item = bytes.ToUpper(item)
+		}
+		if err := (*l)[i].UnmarshalJSON(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // A duration is a google.protobuf.Duration in JSON: seconds, such as "0.5s".
 type duration time.Duration
 
-var _ json.Unmarshaler = (*duration)(nil)
+var leadingZeros = regexp.MustCompile(`^("[-+]?)0+([0-9])`)
 
 func (d *duration) UnmarshalJSON(text []byte) error {
 	if string(text) == "null" {
 		return nil
 	}
+	// grpc-go takes leading zeros, and protojson does not.
 	var parsed durationpb.Duration
-	if protojson.Unmarshal(text, &parsed) != nil {
+	if protojson.Unmarshal(leadingZeros.ReplaceAll(text, []byte("$1$2")), &parsed) != nil {
 		return fmt.Errorf(`%s is not a duration in seconds, such as "0.5s"`, text)
 	}
 	*d = duration(parsed.AsDuration())

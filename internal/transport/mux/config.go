@@ -80,6 +80,8 @@ type Config struct {
 	MaxIdle             time.Duration
 	MaxAge, MaxAgeGrace time.Duration
 	Budget              *Budget
+	// Tolerant serves gRPC requests with fields that HTTP/2 forbids and grpc-go ignores.
+	Tolerant bool
 }
 
 // WithDefaults returns the settings with the defaults filled in, which is c

@@ -72,6 +72,7 @@ type Conn struct {
 	keepalive pinger
 	err       error       // why the connection is ending
 	closer    *time.Timer // closes the socket if ending takes too long
+	aborter   *time.Timer // ends the connection after a write has failed
 	readDone  bool
 	finished  bool
 	done      chan struct{} // made when first asked for
@@ -181,6 +182,7 @@ func (c *Conn) readFailed(err error) error {
 	defer c.mu.Unlock()
 	c.readDone = true
 	c.closer.Stop()
+	stopTimer(c.aborter)
 	c.finishIfDone()
 	return c.err
 }
@@ -212,6 +214,7 @@ func (r *consumer) Consume(p []byte) (int, error) {
 // Close implements stream.Conn. What is already framed is still written, if
 // the peer takes it promptly.
 func (c *Conn) Close(cause error) {
+	c.sock.EndWithin(closeTimeout)
 	c.mu.Lock()
 	defer c.flushAndUnlock()
 	if c.client != nil {

@@ -199,5 +199,7 @@ func (t *flushTask) Run() {
 // it went away, which may say why.
 func (c *Conn) writeFailed(err error) {
 	c.shut = true
-	time.AfterFunc(closeTimeout/10, func() { c.Abort(err) })
+	if !c.readDone {
+		c.aborter = time.AfterFunc(closeTimeout/10, func() { c.Abort(err) })
+	}
 }

@@ -1,6 +1,7 @@
 package mux
 
 import (
+	"context"
 	"io"
 	"math"
 	"net"
@@ -52,11 +53,17 @@ func NewServer(name string, nc net.Conn, config *Config, link stream.Link, handl
 	return c
 }
 
+// SetContext replaces the context of a server's link. It goes before Read.
+func (c *Conn) SetContext(ctx context.Context) { c.server.link.SetContext(ctx) }
+
 // accept opens a stream. Its handler starts once the frames that came with its
 // head have been read, so a small call has its message in hand.
 func (c *Conn) accept(id uint32, block *h2wire.Block, end bool) error {
 	if id%2 == 0 {
 		return Violationf(stream.ProtocolError, "a client opened stream %d, which is even", id)
+	}
+	if c.config.Tolerant {
+		block = block.Tolerated()
 	}
 	s := &Stream{conn: c, id: id, head: &block.Head, remaining: block.ContentLength, arrived: time.Duration(c.lastRead.Load())}
 	if end {

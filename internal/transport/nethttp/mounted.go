@@ -6,10 +6,10 @@ import (
 	"net/http"
 	"net/netip"
 
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/peer"
 
 	"github.com/godwit/godwit/internal/stream"
+	"github.com/godwit/godwit/internal/tlsinfo"
 )
 
 // A Mounted is a request that someone else's server accepted. It holds all that
@@ -29,10 +29,7 @@ func (m *Mounted) Init(w http.ResponseWriter, r *http.Request, draining <-chan s
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 	m.peer = peer.Peer{Addr: m.parseRemote(r.RemoteAddr, local), LocalAddr: local}
 	if r.TLS != nil {
-		m.peer.AuthInfo = credentials.TLSInfo{
-			State:          *r.TLS,
-			CommonAuthInfo: credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity},
-		}
+		m.peer.AuthInfo = tlsinfo.From(*r.TLS)
 	}
 	m.link = stream.Link{
 		Context: peer.NewContext(r.Context(), &m.peer), Local: local, Remote: m.peer.Addr,

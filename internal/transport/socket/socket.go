@@ -167,3 +167,11 @@ func (c Conn) CloseWrite() {
 		_ = half.CloseWrite() // the connection is about to be closed anyway
 	}
 }
+
+// EndWithin bounds the reads and writes of a connection that is about to be
+// closed. A tunnel's Close may not interrupt them, as a plain socket's does.
+func (c Conn) EndWithin(d time.Duration) {
+	if c.direct == nil {
+		_ = c.SetDeadline(time.Now().Add(d)) // Close is all that is left if this fails.
+	}
+}

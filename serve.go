@@ -1,0 +1,153 @@
+package godwit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"runtime"
+	"slices"
+	"sync"
+	"weak"
+
+	"google.golang.org/grpc"
+
+	"github.com/godwit/godwit/internal/adopt"
+	"github.com/godwit/godwit/internal/grpclogger"
+)
+
+// Serve is s.Serve(l) on Godwit's engine. It serves the services of s with the
+// options and defaults of s, and the Stop and GracefulStop of s work as before. It
+// may be called for any number of listeners, and closes l when it returns.
+//
+// The options add to those of s, for this listener alone, and their interceptors
+// run inside those of s. One that contradicts an option of s is an error that names
+// both. With no options, Serve uses the Server of an earlier [Adopt], if any.
+//
+// If s needs something that the engine lacks, Serve logs one warning and calls
+// s.Serve; [CheckServer] tells beforehand. With an option that grpc-go could not
+// honour, it returns the cause instead.
+func Serve(s *grpc.Server, l net.Listener, opts ...ServerOption) error {
+	stock, err := adopt.ReadServer(s)
+	if err != nil && !slices.ContainsFunc(opts, needsEngine) {
+		warnOnce(s, opts, err)
+		return s.Serve(l)
+	}
+	if err != nil {
+		_ = l.Close() // It was never used.
+		return fmt.Errorf("godwit: the options of Serve need Godwit's engine, but %w", err)
+	}
+	server, err := adoptServer(stock, opts, false)
+	if err != nil {
+		_ = l.Close() // It was never used.
+		return err
+	}
+	return server.Serve(l)
+}
+
+// Adopt returns the Server that [Serve] would use, for snapshots, HTTP/3, ServeHTTP
+// and in-process clients. Stopping either server stops both. Services may be
+// registered with either until the first is served.
+//
+// Each call with options gives another Server for the same services, with limits of
+// its own. Adopt never leaves the work to grpc-go: it returns the cause instead.
+// Once s has been stopped, the error is [grpc.ErrServerStopped].
+func Adopt(s *grpc.Server, opts ...ServerOption) (*Server, error) {
+	stock, err := adopt.ReadServer(s)
+	if err != nil {
+		return nil, fmt.Errorf("godwit: %w", err)
+	}
+	return adoptServer(stock, opts, true)
+}
+
+// CheckServer returns nil if [Serve] runs s on Godwit's engine, and otherwise why
+// it leaves the work to grpc-go. It changes nothing.
+func CheckServer(s *grpc.Server) error {
+	if _, err := adopt.ReadServer(s); err != nil {
+		return fmt.Errorf("godwit: %w", err)
+	}
+	return nil
+}
+
+func needsEngine(option ServerOption) bool {
+	_, anyEngine := option.(anyEngineOption)
+	return option != nil && !anyEngine
+}
+
+// warned holds a weak pointer to each server that has been left to grpc-go.
+var warned sync.Map
+
+func warnOnce(s *grpc.Server, opts []ServerOption, cause error) {
+	key := weak.Make(s)
+	if _, already := warned.LoadOrStore(key, struct{}{}); already {
+		return
+	}
+	runtime.AddCleanup(s, func(key weak.Pointer[grpc.Server]) { warned.Delete(key) }, key)
+	var o serverOptions
+	o.apply(opts)
+	cmp.Or(o.call.Logger, grpclogger.New()).Warn("godwit: serving with grpc-go's own engine", "cause", cause)
+}
+
+// A stockEngine is all that Godwit runs for one *grpc.Server.
+type stockEngine struct {
+	*roster
+
+	usualMu sync.Mutex
+	usual   *Server // serves the calls of Serve and Adopt that have no options
+}
+
+func (e *stockEngine) Drain() { e.drain() }
+func (e *stockEngine) Abort() { e.abort() }
+func (e *stockEngine) Wait()  { e.awaitHandlers(context.Background()) }
+
+// adoptServer returns a Server for stock with opts. With keep, it may become the usual one.
+func adoptServer(stock *adopt.Server, opts []ServerOption, keep bool) (*Server, error) {
+	o, err := joinOptions(stock, opts)
+	if err != nil {
+		return nil, err
+	}
+	engine, err := adopt.Bind(stock, &stockEngine{roster: newRoster()})
+	if err != nil {
+		return nil, err
+	}
+	plain := !slices.ContainsFunc(opts, func(option ServerOption) bool { return option != nil })
+	engine.usualMu.Lock()
+	defer engine.usualMu.Unlock()
+	if plain && engine.usual != nil {
+		return engine.usual, nil
+	}
+	s := newServer(o, engine.roster)
+	s.adopted = &adoption{stock: stock, loadServices: sync.OnceFunc(func() { s.copyServices(stock) })}
+	if engine.usual == nil && (plain || keep) {
+		engine.usual = s
+	}
+	return s, nil
+}
+
+// An adoption ties a Server to the stock server whose services it serves.
+type adoption struct {
+	stock *adopt.Server
+	// loadServices comes before the first connection or request.
+	loadServices func()
+}
+
+func (s *Server) copyServices(stock *adopt.Server) {
+	for _, service := range stock.Services() {
+		_ = s.calls.Register(&service.Desc, service.Impl) // The stock server has made the same checks.
+	}
+}
+
+// stopGracefully reports whether the stock server stopped before ctx was done.
+func (a *adoption) stopGracefully(ctx context.Context) bool {
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		a.stock.Stock.GracefulStop()
+	}()
+	select {
+	case <-stopped:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

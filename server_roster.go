@@ -1,0 +1,166 @@
+package godwit
+
+import (
+	"context"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+
+	"github.com/godwit/godwit/internal/worker"
+)
+
+// A roster is the listeners and connections that one stop ends and one snapshot
+// shows. The Servers that were made from one *grpc.Server share theirs.
+type roster struct {
+	workers *worker.Pool
+
+	draining chan struct{} // closed by a graceful stop
+	drained  sync.Once
+
+	mu        sync.Mutex // guards the fields below
+	servers   []*Server
+	serving   bool // services can no longer be registered
+	stopping  bool
+	listeners map[net.Listener]struct{}
+	conns     map[*serverConn]struct{}
+	closed    closedConns
+	changed   chan struct{} // if not nil, closed when a listener or connection goes
+	stopped   chan struct{} // closed once the server has stopped
+}
+
+func newRoster() *roster {
+	return &roster{
+		workers:   worker.NewPool(),
+		listeners: map[net.Listener]struct{}{},
+		conns:     map[*serverConn]struct{}{},
+		stopped:   make(chan struct{}),
+		draining:  make(chan struct{}),
+	}
+}
+
+func (r *roster) enrol(s *Server) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.servers = append(r.servers, s)
+}
+
+// addListener reports false if the server is stopping.
+func (r *roster) addListener(l net.Listener) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.serving = true
+	if !r.stopping {
+		r.listeners[l] = struct{}{}
+	}
+	return !r.stopping
+}
+
+func (r *roster) removeListener(l net.Listener) (stopping bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.listeners, l)
+	r.notifyLocked()
+	return r.stopping
+}
+
+// addConn reports false if the server is stopping.
+func (r *roster) addConn(c *serverConn) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.serving = true
+	if !r.stopping {
+		r.conns[c] = struct{}{}
+	}
+	return !r.stopping
+}
+
+func (r *roster) removeConn(c *serverConn) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.conns, c)
+	r.notifyLocked()
+}
+
+// drain begins a graceful stop.
+func (r *roster) drain() {
+	for _, c := range r.beginStop() {
+		c.drain()
+	}
+	// This follows the GOAWAYs, so that a client whose stream ends for it does not start another here.
+	r.drained.Do(func() { close(r.draining) })
+}
+
+// awaitHandlers finishes a stop once every handler has returned. It reports false
+// if ctx is done first.
+func (r *roster) awaitHandlers(ctx context.Context) bool {
+	if !r.await(ctx, true) {
+		return false
+	}
+	r.finishStop()
+	return true
+}
+
+// abort is a hard stop.
+func (r *roster) abort() {
+	for _, c := range r.beginStop() {
+		c.abort()
+	}
+	r.mu.Lock()
+	handlers := slices.ContainsFunc(r.servers, func(s *Server) bool { return s.options.waitForHandlers })
+	r.mu.Unlock()
+	r.await(context.Background(), handlers)
+	r.finishStop()
+}
+
+func (r *roster) beginStop() []*serverConn {
+	r.mu.Lock()
+	r.stopping = true
+	listeners := slices.Collect(maps.Keys(r.listeners))
+	conns := slices.Collect(maps.Keys(r.conns))
+	r.mu.Unlock()
+	for _, l := range listeners {
+		_ = l.Close() // A stop has no way to fail.
+	}
+	return conns
+}
+
+// await waits until no listener or connection is open, and with handlers until
+// their handlers have returned too. It reports false if ctx is done first.
+func (r *roster) await(ctx context.Context, handlers bool) bool {
+	for {
+		r.mu.Lock()
+		busy := len(r.listeners) > 0 || len(r.conns) > r.closed.lingering || handlers && len(r.conns) > 0
+		if r.changed == nil {
+			r.changed = make(chan struct{})
+		}
+		changed := r.changed
+		r.mu.Unlock()
+		if !busy {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (r *roster) notifyLocked() {
+	if r.changed != nil {
+		close(r.changed)
+		r.changed = nil
+	}
+}
+
+func (r *roster) finishStop() {
+	r.workers.Close()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	select {
+	case <-r.stopped:
+	default:
+		close(r.stopped)
+	}
+}
