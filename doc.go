@@ -1,8 +1,11 @@
 // Package godwit is a gRPC server and client that run existing generated code.
 //
-// Replace grpc.NewServer with [NewServer] and grpc.NewClient with [NewClient].
-// Options carry grpc-go's names and meanings, and its status, codes, metadata,
-// peer, credentials, keepalive, stats, encoding, health and reflection packages
-// work unchanged. With [Protocols] and [HTTPHandler] the same port also answers
-// gRPC-Web, Connect, Twirp and ordinary HTTP routes.
+// In a program written for grpc-go, replace server.Serve(l) with [Serve](server, l)
+// and grpc.NewClient with [NewClientConn]. Its types, options and libraries stay as
+// they are. With [Protocols] and [HTTPHandler] the same port also answers gRPC-Web,
+// Connect, Twirp and ordinary HTTP routes.
+//
+// [NewServer] and [NewClient] are the native API, whose options carry grpc-go's
+// names and meanings. grpc-go's status, codes, metadata, peer, credentials,
+// keepalive, stats, encoding, health and reflection packages work with both.
 package godwit

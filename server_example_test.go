@@ -41,6 +41,31 @@ func serveGreeter(server *godwit.Server) (address string) {
 	return listener.Addr().String()
 }
 
+// A program written for grpc-go changes two lines.
+func ExampleServe() {
+	server := grpc.NewServer()
+	hellopb.RegisterGreeterServer(server, greeter{})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		log.Fatal(err)
+	}
+	go func() { _ = godwit.Serve(server, listener) }() // This was server.Serve(listener).
+	defer server.GracefulStop()
+
+	// This was grpc.NewClient.
+	conn, err := godwit.NewClientConn(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer conn.Close()
+	reply, err := hellopb.NewGreeterClient(conn).Greet(context.Background(), &hellopb.GreetRequest{Name: "world"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(reply.GetGreeting(), conn.GetState())
+	// Output: Hello, world READY
+}
+
 func dialPlaintext(address string) *godwit.ClientConn {
 	conn, err := godwit.NewClient(address, godwit.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {

@@ -3,11 +3,11 @@
 SUITES := $(basename $(notdir $(wildcard suites/*.yaml)))
 FLAGS ?=
 
-.DEFAULT_GOAL := headline
-.PHONY: $(SUITES) all binaries publish generate FORCE
+.DEFAULT_GOAL := default
+.PHONY: $(SUITES) default all binaries publish generate FORCE
 .NOTPARALLEL:
 
-BINARIES := compare godwit grpcgo connectgo twirp drpc grpccpp \
+BINARIES := compare godwit dropin grpcgo connectgo twirp drpc grpccpp \
 	godwit-vt grpcgo-vt connectgo-vt drpc-vt godwit-minimal grpcgo-minimal connectgo-minimal
 
 $(SUITES): bin/compare
@@ -15,6 +15,8 @@ $(SUITES): bin/compare
 
 # Its stock-client scenarios need this binary whichever contestants are chosen.
 headline: bin/grpcgo
+
+default: headline dropin
 
 all: $(SUITES)
 

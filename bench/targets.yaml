@@ -26,6 +26,13 @@ headline:
   - {name: memory per idle connection, scenario: idle connections, against: grpc-go, at-least: 3}
   - {name: "ratio on two cores, to that on one", scenario: two cores, against: grpc-go, relative-to: complex, at-least: 0.8}
 
+dropin:
+  - {name: Serve, scenario: server, of: Serve, against: grpc-go, at-least: 2.8}
+  - {name: Serve, scenario: server, of: Serve, against: NewServer, at-least: 0.9}
+  - {name: Serve in production, scenario: production server, of: Serve, against: NewServer, at-least: 0.9}
+  - {name: NewClientConn, scenario: client, of: NewClientConn, against: grpc-go, at-least: 2}
+  - {name: NewClientConn, scenario: client, of: NewClientConn, against: NewClient, at-least: 0.9}
+
 protocols:
   - {name: gRPC with every protocol on, scenario: gRPC, against: "Godwit, gRPC only", at-least: 0.95}
   - {scenario: Connect, against: connect-go, at-least: 5}

@@ -13,9 +13,13 @@ import (
 // stream as grpc.SetHeader does, but insist on grpc-go's own type. They use three
 // of its fields and nothing else, so they alone are given a blank one.
 
-// maxLookupDepth bounds the frames between those functions and the context that
-// answers. A run of the standard library's contexts takes two.
-const maxLookupDepth = 12
+// The frames between those functions and the context that answers are few, since a
+// run of the standard library's contexts takes two. Reading each has a cost, so the
+// nearest are tried first (BenchmarkAskedForCompression).
+const (
+	usualLookupDepth = 5
+	maxLookupDepth   = 128
+)
 
 // A callSite says whether an address of return is in a function that matters here.
 type callSite uint8
@@ -50,14 +54,23 @@ func classify(pc uintptr) callSite {
 // caller, a context's Value method, for its stream.
 func AskedForCompression() bool {
 	const skipped = 3 // They are runtime.Callers, this function and Value.
-	var frames [maxLookupDepth]uintptr
-	n := runtime.Callers(skipped, frames[:])
-	for i := range n - 1 {
+	var near [usualLookupDepth]uintptr
+	asker, found := findAsker(near[:runtime.Callers(skipped, near[:])])
+	if !found {
+		var all [maxLookupDepth]uintptr
+		asker, _ = findAsker(all[:runtime.Callers(skipped, all[:])])
+	}
+	return asker == inCompression
+}
+
+// findAsker returns the caller of grpc-go's lookup, if both are among the frames.
+func findAsker(frames []uintptr) (asker callSite, found bool) {
+	for i := range len(frames) - 1 {
 		if classify(frames[i]) == inLookup {
-			return classify(frames[i+1]) == inCompression
+			return classify(frames[i+1]), true
 		}
 	}
-	return false
+	return elsewhere, false
 }
 
 // A CompressionStream is the blank stream of one call.

@@ -120,7 +120,7 @@ func (c collector) UpdateClientConnState(state balancer.ClientConnState) error {
 
 // unconnected returns a SubConn that nobody will ask to connect.
 func unconnected(cc balancer.ClientConn, name string) (balancer.SubConn, error) {
-	return cc.NewSubConn([]resolver.Address{{Addr: name}}, balancer.NewSubConnOptions{StateListener: func(balancer.SubConnState) {}})
+	return cc.NewSubConn([]resolver.Address{{Addr: name}}, balancer.NewSubConnOptions{StateListener: func(balancer.SubConnState) {}}) //nolint:staticcheck // One address is the use that remains.
 }
 
 // An inertBalancer has the methods of a balancer, and does nothing in them.

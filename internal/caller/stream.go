@@ -226,6 +226,12 @@ func (s *clientStream) Trailer() metadata.MD {
 }
 
 func (s *clientStream) Context() context.Context {
+	if s.client.cfg.Facade != nil {
+		// grpc-go makes no further attempt once it has shown the context of one.
+		s.mu.Lock()
+		s.committed = true
+		s.mu.Unlock()
+	}
 	if l := s.latest(); l != nil {
 		return l.userContext()
 	}

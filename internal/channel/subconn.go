@@ -75,6 +75,9 @@ func (sc *subConn) run(ctx context.Context, addresses []resolver.Address, wait t
 	if err == nil {
 		sc.serve(ctx, conn)
 	} else {
+		if ctx.Err() == nil {
+			sc.ch.record(metricFailed, 1, nil)
+		}
 		pause, hurry := context.WithCancel(ctx)
 		defer hurry()
 		sc.during(ctx, func() {
@@ -122,6 +125,8 @@ func (sc *subConn) serve(run context.Context, conn *Conn) {
 	ctx, cancel := context.WithCancel(run)
 	defer cancel()
 	defer conn.Drain()
+	recordEnd := sc.ch.recordConnection(conn)
+	defer recordEnd()
 	if sc.ch.cfg.MaxConnections > 1 {
 		conn.pool = newPool(ctx, sc, conn)
 	}

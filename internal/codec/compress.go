@@ -13,14 +13,20 @@ import (
 	_ "google.golang.org/grpc/encoding/gzip" // browsers and curl expect gzip without being asked
 	"google.golang.org/grpc/status"
 
+	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/buffer"
 )
 
-// Compressors lists those of the usual names that are registered, as
-// grpc-accept-encoding does; grpc-go's registry cannot be enumerated.
+// Compressors lists the registered compressors, as grpc-accept-encoding does. The
+// usual names are looked up afresh, since some programs register them late.
 func Compressors() string {
-	usual := []string{"gzip", "deflate", "zstd", "snappy", "s2", "lz4", "br"}
-	return strings.Join(slices.DeleteFunc(usual, func(name string) bool { return encoding.GetCompressor(name) == nil }), ",")
+	names := []string{"gzip", "deflate", "zstd", "snappy", "s2", "lz4", "br"}
+	for _, name := range adopt.Compressors() {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(slices.DeleteFunc(names, func(name string) bool { return encoding.GetCompressor(name) == nil }), ",")
 }
 
 // An Encoded is a message ready to be framed.

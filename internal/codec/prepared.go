@@ -29,8 +29,12 @@ func (c asV2) Unmarshal(data mem.BufferSlice, message any) error {
 	return c.Codec.Unmarshal(data.Materialize(), message)
 }
 
-// marshal is c.Marshal, unless the message has been prepared.
+// marshal is c.Marshal, but for the two messages about which grpc-go asks no codec:
+// a nil one, which is empty, and a prepared one.
 func marshal(c Codec, message any) (*buffer.Buf, error) {
+	if message == nil {
+		return emptyMessage(c), nil
+	}
 	prepared, ok := message.(*grpc.PreparedMsg)
 	if !ok {
 		return c.Marshal(message)
@@ -40,4 +44,14 @@ func marshal(c Codec, message any) (*buffer.Buf, error) {
 		return nil, err
 	}
 	return gather(data), nil
+}
+
+func emptyMessage(c Codec) *buffer.Buf {
+	if memo, ok := c.(*Memo); ok {
+		c = memo.Codec
+	}
+	if _, isJSON := c.(*jsonCodec); isJSON {
+		return buffer.From([]byte("{}"))
+	}
+	return buffer.Get(0)
 }

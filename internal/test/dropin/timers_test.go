@@ -1,0 +1,131 @@
+package dropin
+
+import (
+	"context"
+	"io"
+	"net"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	_ "google.golang.org/grpc/health" // grpc-go checks health only if this is linked.
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/godwit/godwit"
+)
+
+// These tests run on a clock of their own, over connections in memory.
+
+func inBubble(t *testing.T, test func(*testing.T, opener)) {
+	onGodwitsClients(t, func(t *testing.T, open opener) {
+		synctest.Test(t, func(t *testing.T) { test(t, open) })
+	})
+}
+
+// A watchedBackend is always healthy. Its Watch ends after life, as under a proxy's
+// time-out; with no life it fails at once.
+type watchedBackend struct {
+	healthpb.UnimplementedHealthServer
+	life    time.Duration
+	watches atomic.Int64
+}
+
+func (b *watchedBackend) Watch(_ *healthpb.HealthCheckRequest, stream healthpb.Health_WatchServer) error {
+	b.watches.Add(1)
+	if b.life > 0 {
+		_ = stream.Send(&healthpb.HealthCheckResponse{Status: healthpb.HealthCheckResponse_SERVING})
+		select {
+		case <-time.After(b.life):
+		case <-stream.Context().Done():
+		}
+	}
+	return status.Error(codes.Unavailable, "stream time-out")
+}
+
+func (b *watchedBackend) open(t *testing.T, open opener) client {
+	s, l := newStock(), bufconn.Listen(1<<16)
+	healthpb.RegisterHealthServer(s, b)
+	startOn(t, (*grpc.Server).Serve, s, l)
+	return open(t, "passthrough:///echo", clientSetup{
+		dialer: func(ctx context.Context, _ string) (net.Conn, error) { return l.DialContext(ctx) },
+		config: `{"loadBalancingConfig":[{"round_robin":{}}],"healthCheckConfig":{"serviceName":""}}`,
+		params: &grpc.ConnectParams{MinConnectTimeout: time.Minute}, // This leaves the backoff at zero.
+	})
+}
+
+func TestAHealthWatchThatEndsFailsNoCall(t *testing.T) {
+	inBubble(t, func(t *testing.T, open opener) {
+		backend := &watchedBackend{life: time.Second}
+		conn := backend.open(t, open)
+		for range 45 {
+			must(t, echo(t.Context(), conn))
+			time.Sleep(100 * time.Millisecond)
+		}
+		equal(t, "watches", backend.watches.Load(), 5)
+	})
+}
+
+func TestAFailingHealthWatchBacksOff(t *testing.T) {
+	inBubble(t, func(t *testing.T, open opener) {
+		backend := new(watchedBackend)
+		backend.open(t, open).Connect()
+		// The waits are 1 s and 1.6 s, each within a fifth.
+		time.Sleep(2 * time.Second)
+		equal(t, "watches", backend.watches.Load(), 2)
+	})
+}
+
+type breakable struct {
+	net.Conn
+	broken *atomic.Bool
+}
+
+func (c breakable) Write(p []byte) (int, error) {
+	if c.broken.Load() {
+		return 0, io.ErrClosedPipe
+	}
+	return c.Conn.Write(p)
+}
+
+func goroutinesCreated() uint64 {
+	sample := []metrics.Sample{{Name: "/sched/goroutines-created:goroutines"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
+// A timer that is left running starts its goroutine in a user's next test, where leak checkers see it.
+func TestNoTimerOutlivesCloseOrAStop(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	inBubble(t, func(t *testing.T, open opener) {
+		broken, l := new(atomic.Bool), bufconn.Listen(1<<16)
+		s := startNative(t, wrappingListener{l, func(conn net.Conn) net.Conn { return tunnelled{conn} }}, godwit.Protocols(godwit.Connect))
+		conn := open(t, "passthrough:///echo", clientSetup{dialer: func(ctx context.Context, _ string) (net.Conn, error) {
+			socket, err := l.DialContext(ctx)
+			return breakable{tunnelled{socket}, broken}, err
+		}})
+		must(t, echo(t.Context(), conn))
+		// This connection is still in its handshake when the stop begins.
+		silent, err := l.Dial()
+		must(t, err)
+		synctest.Wait()
+
+		broken.Store(true)
+		must(t, conn.Close())
+		stopped := background(s.GracefulStop)
+		synctest.Wait()
+		must(t, silent.Close())
+		<-stopped
+		synctest.Wait()
+
+		created := goroutinesCreated()
+		time.Sleep(time.Hour)
+		equal(t, "goroutines started since", goroutinesCreated()-created, 0)
+	})
+}
