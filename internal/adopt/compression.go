@@ -13,9 +13,18 @@ import (
 // stream as grpc.SetHeader does, but insist on grpc-go's own type. They use three
 // of its fields and nothing else, so they alone are given a blank one.
 
+const (
+	setCompressor   = grpcPackage + ".SetSendCompressor"
+	listCompressors = grpcPackage + ".ClientSupportedCompressors"
+)
+
+// mayAsk spares most programs a look at the stack, which adds a tenth to a small
+// call that sets a header (BenchmarkAskedForCompression).
+var mayAsk = sync.OnceValue(func() bool { return mayLink(setCompressor, listCompressors) })
+
 // The frames between those functions and the context that answers are few, since a
 // run of the standard library's contexts takes two. Reading each has a cost, so the
-// nearest are tried first (BenchmarkAskedForCompression).
+// nearest are tried first.
 const (
 	usualLookupDepth = 5
 	maxLookupDepth   = 128
@@ -43,7 +52,7 @@ func classify(pc uintptr) callSite {
 	switch frame.Function {
 	case grpcPackage + ".ServerTransportStreamFromContext":
 		site = inLookup
-	case grpcPackage + ".SetSendCompressor", grpcPackage + ".ClientSupportedCompressors":
+	case setCompressor, listCompressors:
 		site = inCompression
 	}
 	callSites.Store(pc, site)
@@ -53,6 +62,9 @@ func classify(pc uintptr) callSite {
 // AskedForCompression reports whether one of those two functions is what asks the
 // caller, a context's Value method, for its stream.
 func AskedForCompression() bool {
+	if !mayAsk() {
+		return false
+	}
 	const skipped = 3 // They are runtime.Callers, this function and Value.
 	var near [usualLookupDepth]uintptr
 	asker, found := findAsker(near[:runtime.Callers(skipped, near[:])])

@@ -50,7 +50,16 @@ func TestOnlyTheCompressorFunctionsAreRecognised(t *testing.T) {
 	}
 }
 
-// Every grpc.SetHeader and grpc.Method pays this.
+func TestDroppedFunctionsAreToldFromLinkedOnes(t *testing.T) {
+	// Nothing in this test binary calls the last one.
+	for name, want := range map[string]bool{setCompressor: true, listCompressors: true, grpcPackage + ".RPCCompressor": false} {
+		if precedesUs([]string{name}) != want {
+			t.Errorf("%s: got %v", name, !want)
+		}
+	}
+}
+
+// In a program that links either function, every grpc.SetHeader and grpc.Method pays this.
 func BenchmarkAskedForCompression(b *testing.B) {
 	ctx := context.WithValue(&askedContext{Context: b.Context()}, valueKey{}, 1)
 	b.ReportAllocs()
