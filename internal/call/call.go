@@ -53,10 +53,12 @@ type serverCall struct {
 
 // extras is guarded by the call's mu.
 type extras struct {
-	done     chan struct{}
-	timer    *time.Timer
-	children *child
-	incoming metadata.MD
+	done  chan struct{}
+	timer *time.Timer
+	// sendWatch runs from the end of a followed context until the status is sent.
+	sendWatch *time.Timer
+	children  *child
+	incoming  metadata.MD
 
 	header, trailer metadata.MD
 	compressor      encoding.Compressor

@@ -2,11 +2,16 @@ package call
 
 import (
 	"context"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 )
+
+// sendGrace is how long the handler of a cancelled call has to send its last words.
+// After that, a send that is under way is taken to be waiting for the client.
+const sendGrace = time.Second
 
 // follow cancels the call when another context ends: the one that a stats handler
 // gave its connection, or that a tap gave the call. As in grpc-go, the status is
@@ -15,14 +20,27 @@ func (c *serverCall) follow(other context.Context) {
 	end := func() {
 		c.cancel(other.Err())
 		c.stream.StopRecv(other.Err())
-		if c.sendMu.TryLock() {
-			c.sendMu.Unlock()
-		} else {
-			c.interruptSend()
-		}
+		c.watchSends()
 	}
 	stop := context.AfterFunc(other, end)
 	(*callContext)(c).AfterFunc(func() { stop() })
+}
+
+// watchSends keeps the handler of a cancelled call from waiting for its client for ever.
+func (c *serverCall) watchSends() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ended {
+		return
+	}
+	c.more().sendWatch = time.AfterFunc(sendGrace, func() {
+		if !c.sendMu.TryLock() {
+			c.interruptSend()
+			return
+		}
+		c.sendMu.Unlock()
+		c.watchSends()
+	})
 }
 
 // runTap lets the tap refuse the call, or change its context. Its error is a status.

@@ -142,6 +142,9 @@ func (c *serverCall) claim(reply *protocol.Reply) bool {
 	}
 	if reply.End {
 		reply.Trailer, reply.BadMessage = x.trailer, x.badMessage
+		if x.sendWatch != nil {
+			x.sendWatch.Stop()
+		}
 	}
 	return true
 }

@@ -13,11 +13,13 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo"
+	"github.com/godwit/godwit/internal/h2test"
 )
 
 // childVariable names the function of children that the test binary runs in place of its tests.
@@ -56,6 +58,8 @@ func callOnce(serve func(net.Listener) error) {
 		log.Fatal(err)
 	}
 	fmt.Println("the call ended with", echo(context.Background(), conn))
+	// The stream may be reset while the panic unwinds, a moment before the process ends.
+	time.Sleep(h2test.Patience / 2)
 }
 
 func TestAPanicEndsTheProcess(t *testing.T) {

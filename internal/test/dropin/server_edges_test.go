@@ -27,6 +27,7 @@ import (
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/http3"
 	"github.com/godwit/godwit/internal/demo"
+	"github.com/godwit/godwit/internal/demo/echopb"
 	"github.com/godwit/godwit/internal/h2test"
 )
 
@@ -86,7 +87,7 @@ func TestOnlyAnHTTP2ClientIsAConnectionToStatsHandlers(t *testing.T) {
 		for _, greeting := range []string{"", "PRI * HTTP/2.0", "GET /healthz HTTP/1.1\r\nHost: probe\r\n\r\n"} {
 			probe := h2test.Connect(t, l.Addr().String())
 			probe.Write([]byte(greeting))
-			must(t, probe.Conn.(*net.TCPConn).CloseWrite())
+			_ = probe.Conn.(*net.TCPConn).CloseWrite() // The server may have hung up already.
 			awaitEnd(t, probe.Conn)
 		}
 		equal(t, "events of probes", events.Load(), 0)
@@ -111,11 +112,7 @@ func TestCallsEndWithTheContextOfTagConn(t *testing.T) {
 		kicks := make(chan context.CancelFunc, 1)
 		l := listen(t)
 		start(t, serverSetup{
-			stats: &hooks{tagConn: func(ctx context.Context) context.Context {
-				ctx, kick := context.WithCancel(ctx)
-				kicks <- kick
-				return ctx
-			}},
+			stats: kicking(kicks),
 			intercept: before(func(ctx context.Context) error {
 				(<-kicks)()
 				<-ctx.Done()
@@ -136,6 +133,34 @@ func TestCallsEndWithTheContextOfTagConn(t *testing.T) {
 			t.Errorf("a call on the cancelled connection was served: %v", end)
 		}
 	})
+}
+
+func TestTheContextOfTagConnEndsABlockedSend(t *testing.T) {
+	onBothServers(t, func(t *testing.T, serve serveFunc) {
+		kicks, failed := make(chan context.CancelFunc, 1), make(chan error, 1)
+		s := grpc.NewServer(grpc.StatsHandler(kicking(kicks)), grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+			var err error
+			for err == nil {
+				err = stream.SendMsg(&echopb.Message{Payload: make([]byte, 1<<20)})
+			}
+			failed <- err
+			return err
+		}))
+		peer := h2test.Dial(t, start(t, serve, s))
+		peer.Open(1, "/any.Service/Method")
+		peer.ExpectHeaders(1)
+		(<-kicks)()
+		await(t, failed, "the send to fail")
+	})
+}
+
+// kicking returns a stats handler that gives the test a way to cancel each connection's context.
+func kicking(kicks chan<- context.CancelFunc) *hooks {
+	return &hooks{tagConn: func(ctx context.Context) context.Context {
+		ctx, kick := context.WithCancel(ctx)
+		kicks <- kick
+		return ctx
+	}}
 }
 
 // A tunnelled connection has no deadlines, like those of x/crypto/ssh.
