@@ -93,16 +93,12 @@ func show(value any) string {
 	switch v := value.(type) {
 	case *echopb.Message:
 		return fmt.Sprintf("{%q %d, %d bytes %x}", v.GetText(), v.GetCount(), len(v.GetPayload()), crc32.ChecksumIEEE(v.GetPayload()))
+	case *grpc.PreparedMsg:
+		return "a prepared message"
 	case metadata.MD:
 		v = v.Copy()
 		if len(v["user-agent"]) == 1 { // names the client, which is not under test
 			v["user-agent"] = []string{"AGENT"}
-		}
-		// The same goes for its compressors, of which only grpc-go's own client
-		// can list those with unusual names.
-		for i, list := range v["grpc-accept-encoding"] {
-			names := slices.DeleteFunc(strings.Split(list, ","), func(name string) bool { return name == reverser{}.Name() })
-			v["grpc-accept-encoding"][i] = strings.Join(names, ",")
 		}
 		return fmt.Sprintf("%q", map[string][]string(v))
 	case error:

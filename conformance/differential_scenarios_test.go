@@ -56,6 +56,7 @@ var callScenarios = []scenario{
 	{name: "empty message", client: callUnary(&message{})},
 	{name: "large message", client: callUnary(sized(1 << 20))},
 	{name: "nil reply", client: callUnary(hello), unary: failWith(nil)},
+	{name: "untyped nil message", client: callStream(bidiMethod), stream: func(_ *play, stream grpc.ServerStream) error { return stream.SendMsg(nil) }},
 	{name: "no deadline", client: func(ctx context.Context, p *play) { p.invoke(context.WithoutCancel(ctx), unaryMethod, hello) }},
 	{name: "server stream", client: callStream(serverStreamMethod, hello), stream: func(_ *play, stream grpc.ServerStream) error {
 		return errors.Join(stream.RecvMsg(new(message)), stream.SendMsg(hello), stream.SendMsg(&message{}), stream.SendMsg(sized(200_000)))
@@ -250,10 +251,10 @@ var failureScenarios = []scenario{
 	{name: "unknown method", client: func(ctx context.Context, p *play) { p.invoke(ctx, unaryMethod+"2", hello) }},
 	{name: "malformed method", client: func(ctx context.Context, p *play) { p.invoke(ctx, "/nothing", hello) },
 		differs: []string{"\nstats: *stats.OutTrailer false <nil> map[]", ""}},
-	{name: "no request", client: callStream(unaryMethod), differs: cardinality},
-	{name: "two requests", client: callStream(unaryMethod, hello, hello), differs: cardinality},
-	{name: "no request for a server stream", client: callStream(serverStreamMethod), differs: cardinality},
-	{name: "two requests for a server stream", client: callStream(serverStreamMethod, hello, hello), differs: cardinality},
+	{name: "no request", client: callStream(unaryMethod), differsNatively: cardinality},
+	{name: "two requests", client: callStream(unaryMethod, hello, hello), differsNatively: cardinality},
+	{name: "no request for a server stream", client: callStream(serverStreamMethod), differsNatively: cardinality},
+	{name: "two requests for a server stream", client: callStream(serverStreamMethod, hello, hello), differsNatively: cardinality},
 	{name: "request that does not parse", client: callUnary(&message{Payload: []byte{0xff}}, grpc.ForceCodec(rawCodec{"proto"}))},
 	{name: "reply that does not marshal", client: callUnary(hello), unary: func(context.Context, *play, *message) (*message, error) {
 		return &message{Text: "\xff"}, nil
@@ -306,8 +307,18 @@ var optionScenarios = []scenario{
 	{name: "gzip and an error", client: callUnary(hello, useGzip), unary: failWith(withDetails())},
 	{name: "registered compressor", client: callUnary(hello, grpc.UseCompressor(reverser{}.Name()))},
 	{name: "handler turns compression on", client: callUnary(sized(1000)), unary: compressWith(gzip.Name)},
+	{name: "handler chooses a registered compressor", client: callUnary(hello), unary: compressWith(reverser{}.Name())},
 	{name: "handler turns compression off", client: callUnary(sized(1000), useGzip), unary: compressWith(encoding.Identity), differs: []string{"call identity map", "call  map"}},
 	{name: "handler names an unknown compressor", client: callUnary(hello), unary: compressWith("lz99")},
+	{name: "grpc-go's compressor functions", client: callUnary(sized(1000)), unary: func(ctx context.Context, p *play, request *message) (*message, error) {
+		names, err := grpc.ClientSupportedCompressors(ctx)
+		p.log("handler", slices.Contains(names, gzip.Name), err)
+		p.log("handler", grpc.SetSendCompressor(ctx, "lz99"), grpc.SetSendCompressor(ctx, gzip.Name))
+		p.log("handler", grpc.SendHeader(ctx, nil), grpc.SetSendCompressor(ctx, gzip.Name))
+		return request, nil
+	}},
+	{name: "prepared messages", client: sendPrepared(), stream: replyPrepared},
+	{name: "prepared messages with gzip", client: sendPrepared(useGzip), stream: replyPrepared},
 	{name: "request at the limit", options: options{maxRecv: 102}, client: callUnary(sized(100))},
 	{name: "request over the limit", options: options{maxRecv: 101}, client: callUnary(sized(100))},
 	{name: "request over the limit once decompressed", options: options{maxRecv: 500}, client: callUnary(sized(10_000), useGzip)},
@@ -334,6 +345,19 @@ func compressWith(name string) unaryHandler {
 		p.log("handler", p.stack.setSendCompressor(ctx, name) != nil)
 		return request, nil
 	}
+}
+
+func sendPrepared(options ...grpc.CallOption) clientScript {
+	return func(ctx context.Context, p *play) {
+		stream, prepared := p.open(ctx, bidiMethod, options...), new(grpc.PreparedMsg)
+		p.log("client", prepared.Encode(stream, sized(1000)), stream.SendMsg(prepared), stream.CloseSend())
+		p.drain(stream)
+	}
+}
+
+func replyPrepared(_ *play, stream grpc.ServerStream) error {
+	request, prepared := new(message), new(grpc.PreparedMsg)
+	return errors.Join(stream.RecvMsg(request), prepared.Encode(stream, request), stream.SendMsg(prepared), stream.SendMsg(prepared))
 }
 
 func init() {

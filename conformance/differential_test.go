@@ -28,6 +28,8 @@ type scenario struct {
 	// differs holds pairs of grpc-go's text and Godwit's. Each is a difference
 	// that docs/migration.md lists.
 	differs []string
+	// differsNatively holds the pairs that apply only to godwit.NewServer.
+	differsNatively []string
 }
 
 // options are those that both stacks have under one name.
@@ -43,22 +45,31 @@ type stack struct {
 	newServer         func(*play) server
 	dial              dialer
 	setSendCompressor func(context.Context, string) error
+	native            bool // The server is godwit.NewServer's.
 }
 
 var (
-	stockStack = stack{newStockServer, dialStock, grpc.SetSendCompressor}
-	h2Stack    = stack{newGodwitServer(), dialStock, godwit.SetSendCompressor}
-	leanStack  = stack{newGodwitServer(godwit.Protocols(godwit.Lean)), dialLean, godwit.SetSendCompressor}
+	stockStack  = stack{newStockServer, dialStock, grpc.SetSendCompressor, false}
+	h2Stack     = stack{newGodwitServer(), dialStock, godwit.SetSendCompressor, true}
+	leanStack   = stack{newGodwitServer(godwit.Protocols(godwit.Lean)), dialLean, godwit.SetSendCompressor, true}
+	serveStack  = stack{newServedServer, dialStock, grpc.SetSendCompressor, false}
+	dropInStack = stack{newServedServer, dialDropIn, grpc.SetSendCompressor, false}
 )
 
-func TestDifferential(t *testing.T)     { compareWithStock(t, h2Stack) }
-func TestDifferentialLean(t *testing.T) { compareWithStock(t, leanStack) }
+func TestDifferential(t *testing.T)       { compareWithStock(t, h2Stack) }
+func TestDifferentialLean(t *testing.T)   { compareWithStock(t, leanStack) }
+func TestDifferentialServe(t *testing.T)  { compareWithStock(t, serveStack) }
+func TestDifferentialDropIn(t *testing.T) { compareWithStock(t, dropInStack) }
 
 func compareWithStock(t *testing.T, candidate stack) {
 	for _, s := range slices.Concat(callScenarios, metadataScenarios, failureScenarios, optionScenarios) {
 		t.Run(s.name, func(t *testing.T) {
 			want, got := perform(t, s, stockStack), perform(t, s, candidate)
-			for pair := range slices.Chunk(s.differs, 2) {
+			differs := s.differs
+			if candidate.native {
+				differs = slices.Concat(differs, s.differsNatively)
+			}
+			for pair := range slices.Chunk(differs, 2) {
 				if !strings.Contains(want, pair[0]) {
 					t.Fatalf("grpc-go no longer says %q:\n%s", pair[0], want)
 				}
@@ -71,9 +82,12 @@ func compareWithStock(t *testing.T, candidate stack) {
 	}
 }
 
+func newStockServer(p *play) server  { return grpc.NewServer(stockOptions(p)...) }
+func newServedServer(p *play) server { return newDropInServer(p.t, stockOptions(p)...) }
+
 // The chained interceptors come first on purpose: the single one must still run outermost.
 
-func newStockServer(p *play) server {
+func stockOptions(p *play) []grpc.ServerOption {
 	o := p.scenario.options
 	options := []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(p.interceptUnary("second"), p.interceptUnary("third")),
@@ -93,7 +107,7 @@ func newStockServer(p *play) server {
 	if o.codecV2 != nil {
 		options = append(options, grpc.ForceServerCodecV2(o.codecV2))
 	}
-	return grpc.NewServer(options...)
+	return options
 }
 
 func newGodwitServer(extra ...godwit.ServerOption) func(*play) server {

@@ -50,6 +50,27 @@ func TestInteropLean(t *testing.T) {
 	})
 }
 
+func TestInteropServe(t *testing.T) {
+	withAndWithoutTLS(t, func(t *testing.T, serverCreds, clientCreds credentials.TransportCredentials) {
+		address := serveInterop(t, newDropInServer(t, grpc.Creds(serverCreds)))
+		runInterop(t, func(t *testing.T) client { return dialStock(t, address, clientCreds) })
+	})
+}
+
+func TestInteropNewClientConn(t *testing.T) {
+	withAndWithoutTLS(t, func(t *testing.T, serverCreds, clientCreds credentials.TransportCredentials) {
+		address := serveInterop(t, grpc.NewServer(grpc.Creds(serverCreds)))
+		runInterop(t, func(t *testing.T) client { return dialDropIn(t, address, clientCreds) })
+	})
+}
+
+func TestInteropGRPCConn(t *testing.T) {
+	withAndWithoutTLS(t, func(t *testing.T, serverCreds, clientCreds credentials.TransportCredentials) {
+		address := serveInterop(t, newDropInServer(t, grpc.Creds(serverCreds)))
+		runInterop(t, func(t *testing.T) client { return dialGRPCConn(t, address, clientCreds) })
+	})
+}
+
 func withAndWithoutTLS(t *testing.T, test func(t *testing.T, serverCreds, clientCreds credentials.TransportCredentials)) {
 	t.Run("plaintext", func(t *testing.T) { test(t, plaintext, plaintext) })
 	t.Run("TLS", func(t *testing.T) {

@@ -1,7 +1,6 @@
 package conformance_test
 
 import (
-	"context"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -73,53 +72,38 @@ func makersOf(t *testing.T, path, typeName string) (names []string) {
 	return names
 }
 
-// serveBoth serves Echo behind an interceptor on each stack, and returns clients of both.
-func serveBoth(t *testing.T, intercept grpc.UnaryServerInterceptor) (stock, ours echopb.EchoClient) {
+// serveEcho serves Echo on s, and returns grpc-go's client of it.
+func serveEcho(t *testing.T, s server) echopb.EchoClient {
 	t.Helper()
-	connect := func(s server) echopb.EchoClient {
-		demo.Register(s)
-		return echopb.NewEchoClient(dialStock(t, serve(t, s), plaintext))
-	}
-	return connect(grpc.NewServer(grpc.UnaryInterceptor(intercept))), connect(godwit.NewServer(godwit.UnaryInterceptor(intercept)))
+	demo.Register(s)
+	return echopb.NewEchoClient(dialStock(t, serve(t, s), plaintext))
 }
 
-func TestConnectionSpecificRequestMetadataIsRefused(t *testing.T) {
-	stock, ours := serveBoth(t, nil)
+func TestOnlyNewServerRefusesConnectionSpecificRequestMetadata(t *testing.T) {
+	stock, dropIn, native := serveEcho(t, grpc.NewServer()), serveEcho(t, newDropInServer(t)), serveEcho(t, godwit.NewServer())
 	for _, name := range []string{"keep-alive", "proxy-connection", "transfer-encoding", "upgrade", "content-length"} {
 		ctx := metadata.AppendToOutgoingContext(testContext(t), name, "1")
 		if _, err := stock.Unary(ctx, hello); err != nil {
 			t.Errorf("%s on grpc-go: %v", name, err)
 		}
-		if _, err := ours.Unary(ctx, hello); status.Code(err) != codes.Internal {
+		if _, err := dropIn.Unary(ctx, hello); err != nil {
+			t.Errorf("%s under Serve: %v", name, err)
+		}
+		if _, err := native.Unary(ctx, hello); status.Code(err) != codes.Internal {
 			t.Errorf("%s: got %v, want Internal", name, err)
 		}
 	}
 }
 
-func TestStockCompressorFunctionsFailCleanly(t *testing.T) {
-	stock, ours := serveBoth(t, func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, _ grpc.UnaryHandler) (any, error) {
-		_, listErr := grpc.ClientSupportedCompressors(ctx)
-		if setErr := grpc.SetSendCompressor(ctx, "gzip"); setErr != nil && listErr != nil {
-			return nil, status.Error(codes.Aborted, "both failed")
-		}
-		return request, nil
-	})
-	if _, err := stock.Unary(testContext(t), hello); err != nil {
-		t.Errorf("on grpc-go: %v", err)
-	}
-	if _, err := ours.Unary(testContext(t), hello); status.Code(err) != codes.Aborted {
-		t.Errorf("got %v, want both functions to fail", err)
-	}
-}
-
 func TestJSONSubtypeNeedsACodecOrAWebProtocol(t *testing.T) {
-	stock, plain := serveBoth(t, nil)
-	withConnect := godwit.NewServer(godwit.Protocols(godwit.Connect))
-	demo.Register(withConnect)
-	web := echopb.NewEchoClient(dialStock(t, serve(t, withConnect), plaintext))
+	stock, dropIn, plain := serveEcho(t, grpc.NewServer()), serveEcho(t, newDropInServer(t)), serveEcho(t, godwit.NewServer())
+	web := serveEcho(t, godwit.NewServer(godwit.Protocols(godwit.Connect)))
 	request, asJSON := &message{Payload: []byte(`{"text":"hi"}`)}, grpc.ForceCodec(rawCodec{"json"})
 	if _, err := stock.Unary(testContext(t), request, asJSON); status.Code(err) != codes.Internal {
 		t.Errorf("grpc-go gave %v, want Internal", err)
+	}
+	if _, err := dropIn.Unary(testContext(t), request, asJSON); status.Code(err) != codes.Internal {
+		t.Errorf("Serve gave %v, want Internal", err)
 	}
 	if _, err := plain.Unary(testContext(t), request, asJSON); status.Code(err) != codes.Internal {
 		t.Errorf("a server of gRPC alone gave %v, want Internal", err)
@@ -131,8 +115,8 @@ func TestJSONSubtypeNeedsACodecOrAWebProtocol(t *testing.T) {
 
 // The guide's table of metadata, from a peer that can send anything.
 func TestMetadataDifferences(t *testing.T) {
-	addresses := make([]string, 2)
-	for i, s := range []server{grpc.NewServer(), godwit.NewServer()} {
+	addresses := make([]string, 3)
+	for i, s := range []server{grpc.NewServer(), newDropInServer(t), godwit.NewServer()} {
 		demo.Register(s)
 		addresses[i] = serve(t, s)
 	}
@@ -143,14 +127,14 @@ func TestMetadataDifferences(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		fields []string
-		served [2]bool // by grpc-go, and by Godwit
+		served [3]bool // by grpc-go, Serve and NewServer
 	}{
-		"te":                {with("te", "gzip"), [2]bool{true, false}},
-		"2,048 fields":      {h2test.Request(unaryMethod, slices.Repeat([]string{"a", "1"}, 2042)...), [2]bool{true, true}},
-		"2,049 fields":      {h2test.Request(unaryMethod, slices.Repeat([]string{"a", "1"}, 2043)...), [2]bool{true, false}},
-		"joined binary":     {h2test.Request(unaryMethod, "a-bin", "AA,AQ"), [2]bool{false, true}},
-		"upper-case type":   {with("content-type", "APPLICATION/GRPC"), [2]bool{false, true}},
-		"host that differs": {h2test.Request(unaryMethod, "host", "other"), [2]bool{true, true}},
+		"te":                {with("te", "gzip"), [3]bool{true, true, false}},
+		"2,048 fields":      {h2test.Request(unaryMethod, slices.Repeat([]string{"a", "1"}, 2042)...), [3]bool{true, true, true}},
+		"2,049 fields":      {h2test.Request(unaryMethod, slices.Repeat([]string{"a", "1"}, 2043)...), [3]bool{true, true, false}},
+		"joined binary":     {h2test.Request(unaryMethod, "a-bin", "AA,AQ"), [3]bool{false, true, true}},
+		"upper-case type":   {with("content-type", "APPLICATION/GRPC"), [3]bool{false, true, true}},
+		"host that differs": {h2test.Request(unaryMethod, "host", "other"), [3]bool{true, true, true}},
 	} {
 		for i, address := range addresses {
 			peer := h2test.Dial(t, address)

@@ -46,6 +46,7 @@ func TestUnary(t *testing.T) {
 			}
 			p.unary(p.ctx, cc, (*message)(nil))
 		},
+		"an untyped nil request": func(p *play) { p.unary(p.ctx, p.ready(echo), nil) },
 		"statuses": func(p *play) {
 			cc := p.ready(func(s grpc.ServerStream) error {
 				var request message

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -48,7 +49,7 @@ func TestChannel(t *testing.T) {
 			s := p.stream(p.ctx, cc, true, true)
 			p.note(show(cc.Close()), cc.GetState(), show(cc.Close()))
 			// grpc-go gives either code, by a race.
-			if code := status.Code(s.RecvMsg(new(message))); code != codes.Canceled && (!p.stock || code != codes.Unavailable) {
+			if code := status.Code(s.RecvMsg(new(message))); code != codes.Canceled && (p.client != stock || code != codes.Unavailable) {
 				p.Errorf("the open stream ended with %v", code)
 			}
 			cc.Connect()
@@ -181,7 +182,7 @@ func TestServiceConfigsAreJudgedAlike(t *testing.T) {
 			`{"methodConfig":[{"name":[{"method":"M"}]}]}`, `{"methodConfig":[{"name":[{},{}]}]}`,
 			`{"methodConfig":[{"name":[{}],"timeout":"1m"}]}`, `{"methodConfig":[{"name":[{}],"timeout":1}]}`,
 			`{"methodConfig":[{"name":[{}],"timeout":".5s"}]}`, `{"methodConfig":[{"name":[{}],"timeout":"1.s"}]}`, `{"methodConfig":[{"name":[{}],"timeout":"-1s"}]}`,
-			`{"methodConfig":[{"name":[{}],"retryPolicy":{}}]}`, `{"methodConfig":[{"name":[{}],` + strings.Replace(retryPolicy, "UNAV", "unav", 1) + `}]}`,
+			`{"methodConfig":[{"name":[{}],"retryPolicy":{}}]}`,
 			`{"methodConfig":[{"name":[{}],` + strings.NewReplacer("maxAttempts", "MaxAttempts", "0.001s", ".01s").Replace(retryPolicy) + `}]}`,
 			`{"methodConfig":[],"retryThrottling":{"maxTokens":0,"tokenRatio":1}}`,
 			`{"methodConfig":[],"retryThrottling":{"maxTokens":1001,"tokenRatio":1}}`,
@@ -190,5 +191,44 @@ func TestServiceConfigsAreJudgedAlike(t *testing.T) {
 			_, err := p.tryDial("passthrough:///nowhere", unplugged, serviceConfig(text))
 			p.note(text, "accepted:", err == nil)
 		}
+	})
+}
+
+// gRFC A6 allows the names of codes in any case, and grpc-go does not.
+func TestOnlyNativeClientsAcceptCodesInLowerCase(t *testing.T) {
+	config := methodConfig(strings.Replace(retryPolicy, "UNAV", "unav", 1))
+	for _, client := range []form{stock, dropIn, native, grpcConn} {
+		p := &play{T: t, pairing: pairing{client, stock}}
+		_, err := p.tryDial("passthrough:///nowhere", unplugged, config)
+		if refused := err != nil; refused != client.keepsStockHabits() {
+			t.Errorf("the %s client gave %v", client, err)
+		}
+	}
+}
+
+// A client that showed its state before it changed its picker would fail a few of these calls.
+func TestReadyMeansThatCallsSucceed(t *testing.T) {
+	transcript(t, pairing{dropIn, stock}, func(p *play) {
+		address := p.serve(echo)
+		for range 200 {
+			var plugged atomic.Bool
+			cc := p.dial(address, dialer(func(ctx context.Context, address string) (net.Conn, error) {
+				if !plugged.Load() {
+					return nil, errors.New("unplugged")
+				}
+				return new(net.Dialer).DialContext(ctx, "tcp", address)
+			})).(*grpc.ClientConn)
+			cc.Connect()
+			p.await(cc, connectivity.TransientFailure)
+			plugged.Store(true)
+			cc.ResetConnectBackoff()
+			for cc.GetState() != connectivity.Ready { // Polling sees the change soonest.
+				p.must(p.ctx.Err())
+				runtime.Gosched()
+			}
+			p.must(cc.Invoke(p.ctx, method, hello, new(message)))
+			p.must(cc.Close())
+		}
+		p.note("every call succeeded")
 	})
 }

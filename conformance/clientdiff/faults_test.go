@@ -10,7 +10,7 @@ import (
 )
 
 // stockCodes are the faults to which grpc-go gives another code than the Connect
-// conformance suite demands. Godwit follows the suite.
+// conformance suite demands. A native client follows the suite.
 var stockCodes = map[string]codes.Code{
 	"no reply":                codes.Internal,
 	"no reply, trailers only": codes.Internal,
@@ -23,9 +23,9 @@ func TestFaults(t *testing.T) {
 			compare(t, func(p *play) {
 				server := faultyserver.Start(p, fault.Script)
 				code := status.Code(p.dial(server.Address).Invoke(p.ctx, method, hello, new(message)))
-				if other, differs := stockCodes[fault.Name]; differs && p.stock {
+				if other, differs := stockCodes[fault.Name]; differs && p.client.keepsStockHabits() {
 					if code != other {
-						p.Errorf("grpc-go now gives %v, not %v", code, other)
+						p.Errorf("got %v, want grpc-go's %v", code, other)
 					}
 					code = fault.Code
 				}

@@ -19,6 +19,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/stats"
 
@@ -91,6 +92,28 @@ func TestStatsHandlers(t *testing.T) {
 		"unsent": func(p *play) {
 			p.unary(p.ctx, p.dial("passthrough:///nowhere", unplugged, statsHandler(recorder{p})), hello)
 		},
+	})
+}
+
+func TestInterceptorsAreGivenTheConnection(t *testing.T) {
+	compare(t, func(p *play) {
+		unary := func(ctx context.Context, method string, request, reply any, cc *grpc.ClientConn, next grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+			p.note("before", cc.GetState(), cc.Target(), cc.CanonicalTarget())
+			err := next(ctx, method, request, reply, cc, opts...)
+			p.await(cc, connectivity.Ready)
+			return err
+		}
+		stream := func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, next grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+			p.note("stream", cc.GetState(), cc.Target())
+			return next(ctx, desc, cc, method, opts...)
+		}
+		cc := p.dial(p.serve(echo),
+			option{grpc.WithUnaryInterceptor(unary), godwit.WithUnaryInterceptor(unary)},
+			option{grpc.WithStreamInterceptor(stream), godwit.WithStreamInterceptor(stream)})
+		p.exercise(cc)
+		p.must(cc.Close())
+		_, err := cc.NewStream(p.ctx, new(grpc.StreamDesc), method)
+		p.note(show(err))
 	})
 }
 

@@ -76,8 +76,7 @@ func transportCredentials(c credentials.TransportCredentials) option {
 type play struct {
 	*testing.T
 	ctx context.Context
-	// With ownServer the server is Godwit's, and Godwit's client speaks lean to it.
-	stock, ownServer bool
+	pairing
 
 	mu        sync.Mutex
 	lines     map[string][]string // by who saw them, since they run concurrently
@@ -103,11 +102,11 @@ func (p *play) must(err error) {
 	}
 }
 
-func transcript(t *testing.T, stock, ownServer bool, scenario func(*play)) map[string][]string {
+func transcript(t *testing.T, on pairing, scenario func(*play)) map[string][]string {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	p := &play{ctx: ctx, stock: stock, ownServer: ownServer, lines: map[string][]string{}}
-	t.Run(map[bool]string{true: "grpc-go", false: "Godwit"}[stock], func(t *testing.T) {
+	p := &play{ctx: ctx, pairing: on, lines: map[string][]string{}}
+	t.Run(fmt.Sprint(on.client, " to ", on.server), func(t *testing.T) {
 		p.T = t
 		scenario(p)
 	})
@@ -117,22 +116,30 @@ func transcript(t *testing.T, stock, ownServer bool, scenario func(*play)) map[s
 	return p.lines
 }
 
-// compare plays a scenario with both clients against grpc-go's server.
-func compare(t *testing.T, scenario func(*play)) { compareOn(t, false, scenario) }
-
-func compareOn(t *testing.T, ownServer bool, scenario func(*play)) {
+// compare plays a scenario with every client against grpc-go's server.
+func compare(t *testing.T, scenario func(*play)) {
 	t.Helper()
-	if diff := cmp.Diff(transcript(t, true, ownServer, scenario), transcript(t, false, ownServer, scenario)); diff != "" {
-		t.Errorf("- grpc-go, + Godwit:\n%s", diff)
+	compareWith(t, stock, scenario, pairing{native, stock}, pairing{grpcConn, stock}, pairing{dropIn, stock})
+}
+
+// compareWith expects of each candidate what grpc-go's client sees of a server.
+func compareWith(t *testing.T, server form, scenario func(*play), candidates ...pairing) {
+	t.Helper()
+	want := transcript(t, pairing{stock, server}, scenario)
+	for _, candidate := range candidates {
+		if diff := cmp.Diff(want, transcript(t, candidate, scenario)); diff != "" {
+			t.Errorf("- grpc-go, + %s to %s:\n%s", candidate.client, candidate.server, diff)
+		}
 	}
 }
 
-// compareAll also plays each scenario against Godwit's server, where Godwit's
-// client uses the lean transport.
+// compareAll also plays each scenario against Godwit's servers.
 func compareAll(t *testing.T, scenarios map[string]func(*play)) {
 	for name, scenario := range scenarios {
-		t.Run(name, func(t *testing.T) { compareOn(t, false, scenario) })
-		t.Run(name+" on lean", func(t *testing.T) { compareOn(t, true, scenario) })
+		t.Run(name, func(t *testing.T) {
+			compareWith(t, stock, scenario, pairing{native, stock}, pairing{grpcConn, stock}, pairing{dropIn, stock}, pairing{dropIn, dropIn})
+		})
+		t.Run(name+" on lean", func(t *testing.T) { compareWith(t, native, scenario, pairing{native, native}) })
 	}
 }
 
@@ -145,39 +152,15 @@ func (p *play) serveWith(creds credentials.TransportCredentials, handle func(grp
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	p.must(err)
 	handler := func(_ any, s grpc.ServerStream) error { return handle(s) }
-	var server interface {
-		Serve(net.Listener) error
-		GracefulStop()
-	}
-	if p.ownServer {
-		server = godwit.NewServer(godwit.Creds(creds), godwit.UnknownServiceHandler(handler), godwit.Protocols(godwit.Lean))
-	} else {
-		server = grpc.NewServer(grpc.Creds(creds), grpc.UnknownServiceHandler(handler))
-	}
-	go func() { _ = server.Serve(listener) }()
-	p.Cleanup(server.GracefulStop)
+	p.startServer(listener, creds, handler)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.addresses = append(p.addresses, listener.Addr().String())
 	return listener.Addr().String()
 }
 
-func (p *play) tryDial(target string, opts ...option) (cc conn, err error) {
-	var (
-		stock []grpc.DialOption
-		ours  []godwit.DialOption
-	)
-	for _, o := range append([]option{transportCredentials(insecure.NewCredentials())}, opts...) {
-		stock, ours = append(stock, o.stock), append(ours, o.ours)
-	}
-	if p.ownServer {
-		ours = append(ours, godwit.WithLean())
-	}
-	if p.stock {
-		cc, err = grpc.NewClient(target, stock...)
-	} else {
-		cc, err = godwit.NewClient(target, ours...)
-	}
+func (p *play) tryDial(target string, opts ...option) (conn, error) {
+	cc, err := p.newClient(target, append([]option{transportCredentials(insecure.NewCredentials())}, opts...))
 	if err == nil {
 		p.Cleanup(func() { _ = cc.Close() })
 	}
