@@ -2,7 +2,6 @@ package godwit
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -118,6 +117,8 @@ func (s *Server) Serve(l net.Listener) error {
 }
 
 func (s *Server) accept(l *onceListener) error {
+	s.countAccepting(1)
+	defer s.countAccepting(-1)
 	var pause time.Duration
 	for {
 		nc, err := l.Accept()
@@ -126,8 +127,9 @@ func (s *Server) accept(l *onceListener) error {
 			s.startConn(nc, true)
 			continue
 		}
-		var failure interface{ Temporary() bool }
-		if !errors.As(err, &failure) || !failure.Temporary() {
+		// A listener that wraps a temporary error has chosen not to pass it on as one.
+		failure, ok := err.(interface{ Temporary() bool })
+		if !ok || !failure.Temporary() {
 			return err
 		}
 		pause = min(max(2*pause, minAcceptPause), maxAcceptPause)

@@ -32,6 +32,8 @@ type session interface {
 // A serverConn is a connection from its accept until its last handler returns.
 type serverConn struct {
 	raw net.Conn // nil for a request to ServeHTTP
+	// patient makes a graceful stop wait for the whole handshake, as grpc-go's does.
+	patient bool
 
 	mu       sync.Mutex // guards the fields below
 	session  session    // nil during the handshake
@@ -71,7 +73,7 @@ func (c *serverConn) drain() {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.settled && c.grace == nil {
+	if !c.patient && !c.settled && c.grace == nil {
 		c.grace = time.AfterFunc(handshakeGrace, func() {
 			if c.stop() == nil {
 				_ = c.raw.Close() // Its goroutine sees the failure.
@@ -92,7 +94,7 @@ func (c *serverConn) abort() {
 
 // startConn serves raw on a new goroutine, with the server's credentials if secure.
 func (s *Server) startConn(raw net.Conn, secure bool) bool {
-	c := &serverConn{raw: raw}
+	c := &serverConn{raw: raw, patient: s.adopted != nil && !s.options.http1}
 	if !s.track(c) {
 		_ = raw.Close() // it was never used
 		return false
@@ -221,6 +223,5 @@ func (s *Server) linger(c *serverConn, conn session, done <-chan struct{}) {
 	defer s.mu.Unlock()
 	s.closed.lingering--
 	s.closed.add(final)
-	delete(s.conns, c)
-	s.notifyLocked()
+	s.removeConnLocked(c)
 }

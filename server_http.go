@@ -93,6 +93,5 @@ func (m *mountedRequest) end() {
 	}
 	m.closed = true
 	s.closed.totals.TotalStreams++
-	delete(s.conns, &m.conn)
-	s.notifyLocked()
+	s.removeConnLocked(&m.conn)
 }

@@ -22,6 +22,8 @@ type roster struct {
 	servers   []*Server
 	serving   bool // services can no longer be registered
 	stopping  bool
+	accepting int  // calls of Serve that are waiting for connections
+	resting   bool // the workers have been sent away, for want of work
 	listeners map[net.Listener]struct{}
 	conns     map[*serverConn]struct{}
 	closed    closedConns
@@ -72,14 +74,39 @@ func (r *roster) addConn(c *serverConn) bool {
 	if !r.stopping {
 		r.conns[c] = struct{}{}
 	}
+	if r.resting && !r.stopping && c.raw != nil {
+		r.resting = false
+		r.workers.Reopen()
+	}
 	return !r.stopping
 }
 
 func (r *roster) removeConn(c *serverConn) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.removeConnLocked(c)
+}
+
+func (r *roster) removeConnLocked(c *serverConn) {
 	delete(r.conns, c)
+	r.restIfUnusedLocked()
 	r.notifyLocked()
+}
+
+func (r *roster) countAccepting(change int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.accepting += change
+	r.restIfUnusedLocked()
+}
+
+// restIfUnusedLocked leaves no goroutine behind in a program that closes its listener
+// and never stops the server.
+func (r *roster) restIfUnusedLocked() {
+	if r.accepting == 0 && len(r.conns) == 0 && !r.resting {
+		r.resting = true
+		r.workers.Close()
+	}
 }
 
 // drain begins a graceful stop.

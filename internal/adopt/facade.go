@@ -4,6 +4,7 @@ import (
 	"context"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -36,7 +37,7 @@ type ClientEngine interface {
 //	GetState, WaitForStateChange    a balancer, which reports the engine's state
 //	Connect                         the idleness manager, and the balancer's ExitIdle
 //	ResetConnectBackoff             a SubConn that never connects
-//	Close                           the balancer's Close
+//	Close                           the function that cancels the client's context
 type Facade struct {
 	Conn *grpc.ClientConn
 	// Tally is nil unless channelz is on.
@@ -59,9 +60,11 @@ type Facade struct {
 	idleness    interface{ EnterIdleModeForTesting() }
 	idleHooks   reflect.Value
 	idleTimeout *time.Duration
+	cancel      *context.CancelFunc
 
-	engine ClientEngine
-	closed chan struct{}
+	engine  ClientEngine
+	closing atomic.Bool
+	closed  chan struct{}
 }
 
 // NewFacade checks a new stock client, which nobody else has yet, and leaves it as it was.
@@ -87,6 +90,7 @@ func NewFacade(stock *grpc.ClientConn) (*Facade, error) {
 		idleness:    as[interface{ EnterIdleModeForTesting() }](f, "idlenessMgr"),
 		idleHooks:   idleness.field("cc"),
 		idleTimeout: at[time.Duration](idleness, "timeout"),
+		cancel:      at[context.CancelFunc](f, "cancel"),
 		closed:      make(chan struct{}),
 	}
 	if f.err == nil && !reflect.TypeFor[*mirror]().AssignableTo(facade.idleHooks.Type()) {
@@ -113,12 +117,29 @@ func (f *Facade) Attach(engine ClientEngine, target string) {
 	*f.idleTimeout = 0
 	f.idleHooks.Set(reflect.ValueOf(&mirror{facade: f}))
 	f.resolved.Fire()
+	// Every Close ends by calling this. The balancer's Close would not do, since it is
+	// skipped when two goroutines close the client at once.
+	cancel := *f.cancel
+	*f.cancel = func() {
+		f.close()
+		cancel()
+	}
 	facades.Store(f.Conn, f)
 	// Neither can fail on a client that is open.
 	_ = f.balancers.SwitchTo(&mirror{facade: f})
 	subConn, _ := unconnected(f.state, target)
 	nextReset := watchBackoff(open(reflect.ValueOf(subConn)))
 	go f.passOnResets(nextReset(), nextReset)
+}
+
+// close does not wait for an earlier call, whose stats handler may be what calls it.
+func (f *Facade) close() {
+	if f.closing.Swap(true) {
+		return
+	}
+	close(f.closed)
+	_ = f.engine.Close() // It fails only if the engine was closed first.
+	facades.Delete(f.Conn)
 }
 
 // facades holds each *Facade by its Conn, from Attach until Close.
@@ -197,11 +218,4 @@ func (*mirror) EnterIdleMode() {}
 func (m *mirror) ExitIdle() {
 	m.facade.engine.Connect()
 	m.facade.idleness.EnterIdleModeForTesting()
-}
-
-// Close runs while the stock client's Close waits for it.
-func (m *mirror) Close() {
-	close(m.facade.closed)
-	_ = m.facade.engine.Close() // It fails only if the engine was closed first.
-	facades.Delete(m.facade.Conn)
 }

@@ -75,7 +75,7 @@ type Channel struct {
 	observer    Observer // may be nil
 }
 
-// An Observer is told of changes before any call can see them, and in their order.
+// An Observer is told of changes in their order, before any waiting call wakes.
 // It is called under the channel's lock.
 type Observer interface {
 	ShowState(connectivity.State)
@@ -162,8 +162,10 @@ func (ch *Channel) publish(edit func(*view)) {
 	next := *old
 	edit(&next)
 	next.changed = make(chan struct{})
-	ch.show(old, &next)
+	// Whoever sees the new state must find the picker that goes with it, and a call
+	// that has waited for that picker must find the state shown.
 	ch.view.Store(&next)
+	ch.show(old, &next)
 	close(old.changed)
 }
 

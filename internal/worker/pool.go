@@ -41,7 +41,18 @@ func (p *Pool) Close() {
 		s.dismiss(len(s.idle))
 		if s.reaper != nil {
 			s.reaper.Stop()
+			s.reaper = nil
 		}
+		s.mu.Unlock()
+	}
+}
+
+// Reopen lets workers park again after Close.
+func (p *Pool) Reopen() {
+	for i := range p.shards {
+		s := &p.shards[i]
+		s.mu.Lock()
+		s.closed = false
 		s.mu.Unlock()
 	}
 }

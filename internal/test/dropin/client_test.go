@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -76,6 +77,22 @@ func TestTheClientsLifeCycle(t *testing.T) {
 		conn.ResetConnectBackoff()
 		equal(t, "resolvers built after Close", r.built.Load(), 1)
 	})
+}
+
+func TestClosesAtTheSameTimeEndTheEngine(t *testing.T) {
+	target := stockTarget(t)
+	for range 300 {
+		conn := connect(t, godwit.NewClientConn, target)
+		engine, err := godwit.ClientOf(conn)
+		must(t, err)
+		conn.Connect()
+		var all sync.WaitGroup
+		for range 4 {
+			all.Go(func() { _ = conn.Close() })
+		}
+		all.Wait()
+		equal(t, "the engine's state", engine.GetState(), connectivity.Shutdown)
+	}
 }
 
 func TestCloseBeforeAnyUse(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"math/big"
 	"net"
 	"net/url"
@@ -236,6 +237,23 @@ func (l wrappingListener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	return l.wrap(conn), nil
+}
+
+// A deadListener has failed for good, with an error that wraps a temporary one.
+type deadListener struct{ net.Listener }
+
+func (deadListener) Accept() (net.Conn, error) {
+	return nil, fmt.Errorf("the tunnel is gone: %w", context.DeadlineExceeded)
+}
+
+func TestAWrappedTemporaryErrorEndsServe(t *testing.T) {
+	onBothServers(t, func(t *testing.T, serve serveFunc) {
+		s := newStock()
+		defer s.Stop()
+		served := make(chan error, 1)
+		go func() { served <- serve(s, deadListener{listen(t)}) }()
+		wantError(t, await(t, served, "Serve"), "the tunnel is gone")
+	})
 }
 
 func TestADispatchedConnectionIsLeftOpenWithNoDeadline(t *testing.T) {

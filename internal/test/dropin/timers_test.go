@@ -82,6 +82,48 @@ func TestAFailingHealthWatchBacksOff(t *testing.T) {
 	})
 }
 
+func dialIn(l *bufconn.Listener) grpc.DialOption {
+	return grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return l.DialContext(ctx) })
+}
+
+func TestGracefulStopWaitsForASlowHandshake(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var cut error
+		s, l := newStock(grpc.Creds(shaking(func(raw net.Conn) (net.Conn, error) {
+			time.Sleep(5 * time.Second)
+			_, cut = raw.Write(nil)
+			return raw, nil
+		}))), bufconn.Listen(1<<16)
+		startOn(t, onGodwit(), s, l)
+		stockClient(t, "echo", dialIn(l)).Connect()
+		synctest.Wait()
+		s.GracefulStop()
+		must(t, cut)
+	})
+}
+
+func TestNoWorkerOutlivesAServerThatIsNeverStopped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, l := newStock(), bufconn.Listen(1<<16)
+		adopted, err := godwit.Adopt(s)
+		must(t, err)
+		defer s.Stop()
+		for range 2 {
+			served := background(func() { _ = godwit.Serve(s, l) })
+			conn := stockClient(t, "echo", dialIn(l))
+			must(t, echo(t.Context(), conn))
+			synctest.Wait()
+			equal(t, "workers are kept warm", adopted.Snapshot().IdleWorkers > 0, true)
+			must(t, conn.Close())
+			must(t, l.Close())
+			<-served
+			synctest.Wait()
+			equal(t, "workers", adopted.Snapshot().Workers, 0)
+			l = bufconn.Listen(1 << 16)
+		}
+	})
+}
+
 type breakable struct {
 	net.Conn
 	broken *atomic.Bool

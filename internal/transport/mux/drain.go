@@ -34,7 +34,19 @@ func (c *Conn) startDrain(reason string) {
 	}
 	c.goAway(maxStreamID, stream.NoError, reason)
 	c.ping(pingDrain)
-	s.wait = c.after(drainTimeout, c.stopAccepting)
+	s.wait = c.after(drainTimeout, func() {
+		s.silent = len(c.streams) == 0 && now()-time.Duration(c.lastRead.Load()) >= drainTimeout
+		c.stopAccepting()
+	})
+}
+
+// lingerTime is how long a drained connection waits for its peer to close. One that
+// has ignored the drain so far is not waited for a second time.
+func (c *Conn) lingerTime() time.Duration {
+	if c.server != nil && c.server.silent {
+		return closeTimeout
+	}
+	return drainTimeout
 }
 
 func (c *Conn) stopAccepting() {

@@ -182,7 +182,7 @@ func (t *flushTask) Run() {
 	hangUp := c.hangUp || c.client != nil
 	c.shut = true
 	if !already && !c.readDone && errors.Is(c.err, stream.ErrDrained) {
-		c.closer.Reset(drainTimeout)
+		c.closer.Reset(c.lingerTime())
 	}
 	c.mu.Unlock()
 	switch {

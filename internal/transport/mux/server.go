@@ -30,6 +30,7 @@ type serverState struct {
 	draining     chan struct{} // link.Draining, if that is not shared
 	drainReason  string
 	drainStarted bool
+	silent       bool   // the peer has sent nothing since the drain began
 	lastAccepted uint32 // accepting until the final GOAWAY
 
 	idleSince                  time.Duration
