@@ -29,6 +29,7 @@ func (c *Conn) startDrain(reason string) {
 		return
 	}
 	s.drainStarted, s.drainReason = true, reason
+	c.sock.ExpectEnd()
 	if s.draining != nil {
 		close(s.draining)
 	}

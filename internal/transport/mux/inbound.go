@@ -204,6 +204,7 @@ func (c *Conn) OnSettings(s Settings) error {
 
 // OnGoAway takes the peer's notice that the connection is ending.
 func (c *Conn) OnGoAway(last uint32, code stream.Code, debug string) {
+	c.sock.ExpectEnd()
 	c.recent = nil
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,6 +22,8 @@ const maxTriedPieces = 32
 type direct struct {
 	conn net.Conn
 	raw  syscall.RawConn
+	// ending makes the reader go on until the socket has nothing, not even an error.
+	ending atomic.Bool
 
 	// The arguments and result of onWritable, which is bound once so that a
 	// write allocates nothing.
@@ -81,6 +84,7 @@ func (d *direct) readInto(r *reader) error {
 		default:
 			buf.Extend(n)
 			active, failure = true, r.feed(buf)
+			drained = drained && !d.ending.Load()
 		}
 		if failure != nil || !drained {
 			return true
@@ -108,6 +112,8 @@ func (d *direct) readInto(r *reader) error {
 func (d *direct) setReadDeadline(t time.Time) {
 	_ = d.conn.SetReadDeadline(t) // it fails only once closed, which the read reports
 }
+
+func (d *direct) expectEnd() { d.ending.Store(true) }
 
 func (d *direct) await() {
 	_ = d.raw.Read(readable) // the next read meets the same error

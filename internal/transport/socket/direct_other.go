@@ -13,6 +13,7 @@ type direct struct{}
 
 func newDirect(net.Conn) *direct { return nil }
 
+func (*direct) expectEnd()                   {}
 func (*direct) await()                       {}
 func (*direct) readInto(*reader) error       { return errors.ErrUnsupported }
 func (*direct) tryWrite(p [][]byte) [][]byte { return p }

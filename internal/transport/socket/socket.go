@@ -175,3 +175,11 @@ func (c Conn) EndWithin(d time.Duration) {
 		_ = c.SetDeadline(time.Now().Add(d)) // Close is all that is left if this fails.
 	}
 }
+
+// ExpectEnd says that the peer is likely to hang up soon. A reset that comes right
+// behind its last bytes is then noticed at once, for one more system call a read.
+func (c Conn) ExpectEnd() {
+	if c.direct != nil {
+		c.direct.expectEnd()
+	}
+}

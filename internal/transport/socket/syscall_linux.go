@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// This is the project's only use of unsafe: pointers passed to system calls
+// This is the package's only use of unsafe: pointers passed to system calls
 // on a socket. FuzzReadInto drives them.
 //
 // The calls are raw because none can block. One that did would stop the whole
@@ -18,8 +18,8 @@ import (
 // processor to another thread during a write. And recvmsg with TCP_INQ says that
 // the socket is drained, which saves the read that would only fail with EAGAIN;
 // unlike a short read, it never says so once the peer has closed in good order.
-// A reset that it misses is found at the end of the idle period. The "serial"
-// and "complex" rows of the headline benchmark pay for both.
+// A reset that it misses is found at the end of the idle period, or at once after
+// ExpectEnd. The "serial" and "complex" rows of the headline benchmark pay for both.
 
 type receiver struct {
 	inq     bool
