@@ -108,30 +108,35 @@ func (b *Block) HasPseudo() bool { return b.pseudo != 0 }
 // HTTP/1.1 connection (RFC 9113, section 8.2.2).
 func (b *Block) HasConnectionField() bool { return b.notInH2 != "" }
 
-// Tolerated returns the block as grpc-go's server sees a gRPC request. That minds
-// no content-length, and no connection-specific field but "connection" itself, so
-// gateways that copy every HTTP header into metadata work with it.
-func (b *Block) Tolerated() *Block {
+// Tolerated returns the block's content length and its RequestFault as grpc-go's
+// server sees them. In a gRPC request that minds no content-length, and no
+// connection-specific field but "connection" itself, so gateways that copy every
+// HTTP header into metadata work with it.
+func (b *Block) Tolerated() (contentLength int64, fault string) {
 	if b.notInH2 == "" && b.ContentLength < 0 {
-		return b
+		return b.ContentLength, b.RequestFault()
 	}
 	contentType, _, _ := strings.Cut(b.Head.Get("content-type"), "+")
 	hasConnection := slices.ContainsFunc(b.Head.Fields, func(f stream.Field) bool { return f.Name == "connection" })
 	if contentType != "application/grpc" || hasConnection {
-		return b
+		return b.ContentLength, b.RequestFault()
 	}
-	tolerated := *b
-	tolerated.notInH2, tolerated.ContentLength = "", -1
-	return &tolerated
+	return -1, b.pseudoFault()
 }
 
 // RequestFault says why the block is not a request's head, or returns "".
 func (b *Block) RequestFault() string {
+	if b.malformed == "" && b.notInH2 != "" {
+		return "connection-specific field " + b.notInH2
+	}
+	return b.pseudoFault()
+}
+
+// pseudoFault is RequestFault without the rule on connection-specific fields.
+func (b *Block) pseudoFault() string {
 	switch h := &b.Head; {
 	case b.malformed != "":
 		return b.malformed
-	case b.notInH2 != "":
-		return "connection-specific field " + b.notInH2
 	case b.pseudo&hasStatus != 0:
 		return ":status in a request"
 	case h.Method == "CONNECT":

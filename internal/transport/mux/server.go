@@ -57,16 +57,23 @@ func NewServer(name string, nc net.Conn, config *Config, link stream.Link, handl
 // SetContext replaces the context of a server's link. It goes before Read.
 func (c *Conn) SetContext(ctx context.Context) { c.server.link.SetContext(ctx) }
 
+// inspect returns the length that a request's body must have, or -1, and why the
+// request is malformed, or "".
+func (c *Conn) inspect(block *h2wire.Block) (length int64, fault string) {
+	if c.config.Tolerant {
+		return block.Tolerated()
+	}
+	return block.ContentLength, block.RequestFault()
+}
+
 // accept opens a stream. Its handler starts once the frames that came with its
 // head have been read, so a small call has its message in hand.
 func (c *Conn) accept(id uint32, block *h2wire.Block, end bool) error {
 	if id%2 == 0 {
 		return Violationf(stream.ProtocolError, "a client opened stream %d, which is even", id)
 	}
-	if c.config.Tolerant {
-		block = block.Tolerated()
-	}
-	s := &Stream{conn: c, id: id, head: &block.Head, remaining: block.ContentLength, arrived: time.Duration(c.lastRead.Load())}
+	length, fault := c.inspect(block)
+	s := &Stream{conn: c, id: id, head: &block.Head, remaining: length, arrived: time.Duration(c.lastRead.Load())}
 	if end {
 		s.peerEnded.Store(true)
 		s.recvErr = io.EOF
@@ -81,7 +88,7 @@ func (c *Conn) accept(id uint32, block *h2wire.Block, end bool) error {
 		return nil
 	case block.TooLarge:
 		refusal = stream.FrameSizeError
-	case block.RequestFault() != "" || end && block.ContentLength > 0:
+	case fault != "" || end && length > 0:
 		refusal = stream.ProtocolError
 	case len(c.streams) >= c.config.MaxStreams:
 		refusal = stream.RefusedStream
