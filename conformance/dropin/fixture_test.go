@@ -235,7 +235,11 @@ func (r *run) exerciseEcho(ctx context.Context, conn grpc.ClientConnInterface) {
 	replies, err := drain(stream.Recv)
 	r.note("stream", status.Code(err), len(replies))
 
-	r.note("unknown", status.Code(conn.Invoke(ctx, "/no.Such/Method", hello, new(echopb.Message))))
+	// This call sends no message. grpc-go's own client reports the attempt as OK
+	// when the refusal overtakes one, so the reference would vary from run to run.
+	unknown, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, "/no.Such/Method")
+	r.must(err)
+	r.note("unknown", status.Code(unknown.RecvMsg(new(echopb.Message))))
 }
 
 // drain returns the rest of a stream's messages, and its status.

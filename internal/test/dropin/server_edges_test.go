@@ -151,7 +151,9 @@ func TestTheContextOfTagConnEndsABlockedSend(t *testing.T) {
 		peer.Open(1, "/any.Service/Method")
 		peer.ExpectHeaders(1)
 		(<-kicks)()
-		await(t, failed, "the send to fail")
+		if err := await(t, failed, "the send to fail"); status.Code(err) != codes.Canceled {
+			t.Errorf("the send failed with %v, want Canceled", err)
+		}
 	})
 }
 
