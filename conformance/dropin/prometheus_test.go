@@ -45,7 +45,7 @@ func TestPrometheus(t *testing.T) {
 			"grpc_server_msg_sent_total [ServerStream godwit.echo.v1.Echo server_stream] 3",
 			"grpc_server_started_total [Bidi godwit.echo.v1.Echo bidi_stream] 0", // Only Register makes this one.
 			"grpc_client_msg_received_total [ServerStream godwit.echo.v1.Echo server_stream] 3",
-			"grpc_client_handled_total [Unimplemented Method no.Such unary] 1",
+			"grpc_client_handled_total [Unimplemented Method no.Such client_stream] 1",
 		)
 	})
 }
