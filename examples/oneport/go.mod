@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/godwit/godwit v0.0.0-20261226121317-ed469c6fd04a
+	github.com/godwit/godwit v0.0.0-20261229051102-637b55edff9f
 	google.golang.org/grpc v1.86.0
 )
 
