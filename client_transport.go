@@ -3,6 +3,7 @@ package godwit
 import (
 	"context"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/godwit/godwit/internal/caller"
@@ -12,6 +13,7 @@ import (
 	"github.com/godwit/godwit/internal/transport/lean"
 	"github.com/godwit/godwit/internal/transport/mux"
 	"github.com/godwit/godwit/internal/transport/nethttp"
+	"github.com/godwit/godwit/internal/transport/socket"
 )
 
 // leanPatience is how long a server that neither answers nor refuses the lean
@@ -31,7 +33,7 @@ func (s speaker) speak(ctx context.Context, site channel.Site) (stream.Conn, err
 		StreamWindow: s.wire.StreamWindow, ConnWindow: s.wire.ConnWindow, MaxHeaderListSize: s.wire.MaxHeaderListSize,
 		Time: site.Keepalive.Time, Timeout: site.Keepalive.Timeout, PermitWithoutStream: site.Keepalive.PermitWithoutStream,
 	}
-	socket, _, err := site.Dial(ctx)
+	nc, err := dialMux(ctx, site)
 	if err != nil {
 		return nil, err
 	}
@@ -40,18 +42,27 @@ func (s speaker) speak(ctx context.Context, site channel.Site) (stream.Conn, err
 		// server at the address may be another.
 		offer, cancel := context.WithTimeout(ctx, leanWait(ctx))
 		defer cancel()
-		if conn, err := lean.Dial(offer, socket, config); err == nil {
+		if conn, err := lean.Dial(offer, nc, config); err == nil {
 			return conn, nil
 		}
-		if socket, _, err = site.Dial(ctx); err != nil {
+		if nc, err = dialMux(ctx, site); err != nil {
 			return nil, err
 		}
 	}
-	conn, err := h2.Dial(ctx, socket, config)
+	conn, err := h2.Dial(ctx, nc, config)
 	if err != nil {
 		return nil, fmt.Errorf("error reading server preface: %w", err)
 	}
 	return conn, nil
+}
+
+// dialMux returns a connection for HTTP/2 or lean.
+func dialMux(ctx context.Context, site channel.Site) (net.Conn, error) {
+	nc, _, err := site.Dial(ctx)
+	if err == nil && site.StockTLS {
+		nc = socket.Exclusive(nc)
+	}
+	return nc, err
 }
 
 // leanWait leaves at least half of a connection attempt's time to HTTP/2.

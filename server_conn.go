@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/stats"
 
 	"github.com/godwit/godwit/internal/stream"
+	"github.com/godwit/godwit/internal/tlsinfo"
 	"github.com/godwit/godwit/internal/transport/h2"
 	"github.com/godwit/godwit/internal/transport/lean"
 	"github.com/godwit/godwit/internal/transport/memory"
@@ -183,6 +184,9 @@ func (s *Server) serveMux(c *serverConn, g greeting, link stream.Link, deadline 
 		if err := socket.SetUserTimeout(c.raw, config.Timeout); err != nil {
 			s.options.call.Logger.Debug("godwit: TCP_USER_TIMEOUT is not set", "error", err)
 		}
+	}
+	if s.options.creds == nil && s.options.tls != nil || tlsinfo.IsStock(s.options.creds) {
+		g.conn = socket.Exclusive(g.conn)
 	}
 	conn := mux.NewServer(name, g.conn, config, link, s.calls, s.workers)
 	start(conn)

@@ -86,6 +86,8 @@ type Site struct {
 	// credentials' handshake.
 	Dial      func(context.Context) (net.Conn, credentials.AuthInfo, error)
 	Keepalive keepalive.ClientParameters
+	// StockTLS says that Dial's sockets come from credentials.NewTLS.
+	StockTLS bool
 }
 
 // DefaultConfig returns grpc-go's defaults.

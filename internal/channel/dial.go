@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/resolver"
 
 	"github.com/godwit/godwit/internal/stream"
+	"github.com/godwit/godwit/internal/tlsinfo"
 )
 
 var errNoAddresses = errors.New("there are no addresses to connect to")
@@ -96,7 +97,7 @@ func (ch *Channel) speak(ctx context.Context, conn *Conn, creds credentials.Tran
 	// A transport may give up a socket for another, and HTTP/1.1 goes on dialing
 	// for as long as it is used.
 	var latest atomic.Pointer[credentials.AuthInfo]
-	site := Site{Address: conn.address.Addr, Keepalive: ch.cfg.Keepalive}
+	site := Site{Address: conn.address.Addr, Keepalive: ch.cfg.Keepalive, StockTLS: tlsinfo.IsStock(creds)}
 	ch.mu.Lock()
 	site.Keepalive.Time = ch.pingEvery
 	ch.mu.Unlock()

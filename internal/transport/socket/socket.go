@@ -14,7 +14,7 @@ const (
 	// ReadSize is the most that one read takes, and so bounds a frame's size.
 	ReadSize = 256 << 10
 	// idleReadSize is the buffer that waits on a connection which cannot be
-	// polled, such as one in TLS.
+	// polled, such as a tunnel.
 	idleReadSize = 1 << 10
 	// stageSize is how much is gathered for one Write where the connection has
 	// no vectored write.
@@ -31,11 +31,19 @@ type Consumer interface {
 // A Conn has one reader and one writer at a time.
 type Conn struct {
 	net.Conn
-	direct *direct // nil unless this is a plain socket on Linux
+	direct *direct // nil unless there is a plain socket on Linux
+	filter *filter // nil unless that socket carries TLS
 }
 
-// New wraps c.
-func New(c net.Conn) Conn { return Conn{Conn: c, direct: newDirect(c)} }
+// New wraps c, which nothing else may be reading or writing. See also Exclusive.
+func New(c net.Conn) Conn {
+	if secure, ok := c.(exclusive); ok {
+		if f := insertFilter(secure.Conn); f != nil {
+			return Conn{Conn: secure.Conn, direct: f.direct, filter: f}
+		}
+	}
+	return Conn{Conn: c, direct: newDirect(c)}
+}
 
 // plain returns the socket under a wrapper that promises to leave its bytes
 // alone. Server.Serve documents the method.
@@ -59,6 +67,9 @@ func (c Conn) Await() { c.direct.await() }
 // ReadInto feeds first, and then all that arrives, to the consumer, until
 // reading or consuming fails. It owns the read deadline meanwhile.
 func (c Conn) ReadInto(consumer Consumer, first []byte) error {
+	if c.filter != nil {
+		return c.filter.readInto(consumer, first)
+	}
 	r := reader{consumer: consumer}
 	defer func() { r.held.Free() }()
 	if len(first) > 0 {
@@ -130,41 +141,57 @@ func (c Conn) CanTryWrite() bool { return c.direct != nil }
 
 // TryWrite writes what it can without waiting, and returns the rest of pieces,
 // which it may change. It leaves errors for WriteAll to find.
-func (c Conn) TryWrite(pieces [][]byte) [][]byte { return c.direct.tryWrite(pieces) }
+func (c Conn) TryWrite(pieces [][]byte) [][]byte {
+	if c.filter != nil {
+		return c.filter.tryWrite(pieces)
+	}
+	return c.direct.tryWrite(pieces)
+}
 
 // WriteAll writes the pieces in order. It may change the slice.
 func (c Conn) WriteAll(pieces [][]byte) error {
-	if c.direct != nil {
+	switch {
+	case c.filter != nil:
+		return c.filter.writeAll(pieces)
+	case c.direct != nil:
 		return c.direct.writeAll(pieces)
-	}
-	if len(pieces) == 1 {
+	case len(pieces) == 1:
 		_, err := c.Write(pieces[0])
 		return err
 	}
 	stage := buffer.Get(stageSize)
 	defer stage.Free()
-	for _, p := range pieces {
-		for len(p) > 0 {
-			if stage.Len() == stageSize {
-				if _, err := c.Write(stage.Bytes()); err != nil {
-					return err
-				}
-				stage.Truncate(0)
-			}
-			n := min(len(p), stageSize-stage.Len())
-			stage.Append(p[:n])
-			p = p[n:]
+	for len(pieces) > 0 {
+		stage.Truncate(0)
+		pieces = gather(stage, pieces, stageSize)
+		if _, err := c.Write(stage.Bytes()); err != nil {
+			return err
 		}
 	}
-	_, err := c.Write(stage.Bytes())
-	return err
+	return nil
+}
+
+// gather copies pieces to stage until that holds size bytes, and returns the rest.
+func gather(stage *buffer.Buf, pieces [][]byte, size int) [][]byte {
+	for i, p := range pieces {
+		n := min(len(p), size-stage.Len())
+		stage.Append(p[:n])
+		if n < len(p) {
+			pieces[i] = p[n:]
+			return pieces[i:]
+		}
+	}
+	return nil
 }
 
 // CloseWrite tells the peer that nothing more will be sent, where the
 // connection can say so.
 func (c Conn) CloseWrite() {
-	if half, ok := plain(c.Conn).(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite() // the connection is about to be closed anyway
+	// The connection is about to be closed anyway, so errors do not matter.
+	if c.filter != nil {
+		_ = c.filter.closeWrite()
+	} else if half, ok := plain(c.Conn).(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite()
 	}
 }
 

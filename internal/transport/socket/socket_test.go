@@ -29,7 +29,7 @@ func readAll(c Conn, consumer Consumer, first []byte) error {
 	return err
 }
 
-// opaque hides a socket's descriptor, as TLS does.
+// opaque hides a socket's descriptor, as a tunnel does.
 type opaque struct{ *net.TCPConn }
 
 // FuzzReadInto moves bytes over loopback in pieces of any size and number, by

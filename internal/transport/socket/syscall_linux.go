@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// This is the package's only use of unsafe: pointers passed to system calls
-// on a socket. FuzzReadInto drives them.
+// This file uses unsafe for the pointers passed to system calls on a socket.
+// FuzzReadInto drives them.
 //
 // The calls are raw because none can block. One that did would stop the whole
 // process at the next collection, so each says MSG_DONTWAIT. The ordinary kind
