@@ -79,6 +79,9 @@ func (c *serverCall) more() *extras {
 
 func (c *serverCall) serve(req *protocol.Request, messages codec.Codec) {
 	c.name, c.codec = req.Method, messages
+	if c.server.config.BatchAllocation {
+		c.codec = codec.Batched(messages)
+	}
 	if c.method = c.server.methods[c.name]; c.method == nil {
 		if _, _, ok := splitMethod(c.name); !ok {
 			c.end(status.Newf(codes.Unimplemented, "malformed method name: %q", c.name))
@@ -160,8 +163,8 @@ var decoders = sync.Pool{New: func() any {
 }}
 
 func (c *serverCall) runUnary(badMessageIsInvalid bool) error {
-	if c.server.config.ReuseMessages && c.codec == codec.Proto {
-		c.codec = codec.ProtoPooled
+	if c.server.config.ReuseMessages {
+		c.codec = codec.Recycling(c.codec)
 	}
 	d, _ := decoders.Get().(*decoder)
 	d.call, d.invalid = c, badMessageIsInvalid

@@ -39,6 +39,7 @@ type Config struct {
 
 	MaxRecvSize, MaxSendSize int
 	ReuseMessages            bool
+	BatchAllocation          bool
 
 	// A call is shed while MaxActive others are running (if it is not zero),
 	// or Overloaded (if it is set) reports true.

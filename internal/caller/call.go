@@ -122,6 +122,9 @@ func (c *call) chooseEncoding() error {
 	case c.subtype == "" && !c.unnamedCodec:
 		c.subtype = strings.ToLower(c.codec.Name())
 	}
+	if c.batch {
+		c.codec = codec.Batched(c.codec)
+	}
 	if own := c.client.cfg.Compressor; own != nil && c.compression == "" && c.pinned == nil {
 		c.compression, c.compressor = own.Name(), own
 	} else if c.compression != "" && c.compression != encoding.Identity {

@@ -24,6 +24,7 @@ type settings struct {
 	subtype          string
 	codec            codec.Codec
 	unnamedCodec     bool // the codec does not give the content subtype
+	batch            bool // replies are decoded into slabs
 	compression      string
 	acceptable       []string // the compressors that replies may use; nil for all
 	// results are the options that are filled in or called when the call ends.
@@ -63,6 +64,8 @@ func (s *settings) applyOne(opt grpc.CallOption) error {
 		s.subtype = o.ContentSubtype
 	case grpc.ForceCodecCallOption:
 		s.codec, s.unnamedCodec = codec.FromV1(o.Codec), false
+	case BatchAllocation:
+		s.batch = true
 	case grpc.ForceCodecV2CallOption:
 		s.codec, s.unnamedCodec = codec.FromV2(o.CodecV2), false
 	case grpc.CustomCodecCallOption:
@@ -138,3 +141,6 @@ func (s *settings) acceptOnly(names reflect.Value) (known bool, err error) {
 	}
 	return true, nil
 }
+
+// BatchAllocation is the call option that decodes replies into slabs.
+type BatchAllocation struct{ grpc.EmptyCallOption }

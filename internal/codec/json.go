@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/godwit/godwit/internal/buffer"
+	"github.com/godwit/godwit/internal/codec/fastpb"
 	"github.com/godwit/godwit/internal/codec/jsonwire"
 )
 
@@ -19,10 +20,18 @@ var (
 	// that a newer peer can be understood, as it can in the binary encoding.
 	JSON Codec = &jsonCodec{}
 	// JSONProtoNames is JSON written with proto field names and default values.
-	JSONProtoNames Codec = &jsonCodec{protojson.MarshalOptions{UseProtoNames: true, EmitUnpopulated: true}}
+	JSONProtoNames Codec = &jsonCodec{options: protoNames}
+
+	jsonBatched           = &jsonCodec{decoding: fastpb.Options{Batch: true}}
+	jsonProtoNamesBatched = &jsonCodec{options: protoNames, decoding: fastpb.Options{Batch: true}}
+
+	protoNames = protojson.MarshalOptions{UseProtoNames: true, EmitUnpopulated: true}
 )
 
-type jsonCodec struct{ options protojson.MarshalOptions }
+type jsonCodec struct {
+	options  protojson.MarshalOptions
+	decoding fastpb.Options
+}
 
 func (*jsonCodec) Name() string { return "json" }
 
@@ -51,14 +60,13 @@ func (c *jsonCodec) translate(m proto.Message) *buffer.Buf {
 	if plan == nil {
 		return nil
 	}
-	scratch := buffer.Get(proto.Size(m))
-	defer scratch.Free()
-	wire, err := proto.MarshalOptions{Deterministic: true, UseCachedSize: true}.MarshalAppend(scratch.Spare()[:0], m)
+	wire, err := fastpb.MarshalSorted(m)
 	if err != nil {
 		return nil
 	}
-	out := buffer.Get(1024 + 2*len(wire))
-	data, ok := plan.AppendJSON(out.Spare()[:0], wire, c.options.UseProtoNames)
+	defer wire.Free()
+	out := buffer.Get(1024 + 2*wire.Len())
+	data, ok := plan.AppendJSON(out.Spare()[:0], wire.Bytes(), c.options.UseProtoNames)
 	if !ok {
 		out.Free()
 		return nil
@@ -68,7 +76,7 @@ func (c *jsonCodec) translate(m proto.Message) *buffer.Buf {
 }
 
 // untranslate is Unmarshal by way of the wire format, if that can be done.
-func untranslate(data []byte, m proto.Message) bool {
+func (c *jsonCodec) untranslate(data []byte, m proto.Message) bool {
 	plan := jsonwire.For(m.ProtoReflect().Descriptor())
 	if plan == nil {
 		return false
@@ -76,10 +84,14 @@ func untranslate(data []byte, m proto.Message) bool {
 	scratch := buffer.Get(len(data))
 	defer scratch.Free()
 	wire, ok := plan.AppendWire(scratch.Spare()[:0], data)
-	return ok && proto.Unmarshal(wire, m) == nil
+	if !ok {
+		return false
+	}
+	_, err := c.decoding.Unmarshal(wire, m)
+	return err == nil
 }
 
-func (*jsonCodec) Unmarshal(data []byte, message any) error {
+func (c *jsonCodec) Unmarshal(data []byte, message any) error {
 	m := asProto(message)
 	if m == nil {
 		return fmt.Errorf("json: failed to unmarshal, message is %T, want proto.Message", message)
@@ -87,7 +99,7 @@ func (*jsonCodec) Unmarshal(data []byte, message any) error {
 	if len(data) == 0 {
 		return errors.New("json: the message is empty; an empty object is {}")
 	}
-	if untranslate(data, m) {
+	if c.untranslate(data, m) {
 		return nil
 	}
 	options := protojson.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: MaxJSONDepth}

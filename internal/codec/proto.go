@@ -7,54 +7,74 @@ import (
 	"google.golang.org/protobuf/protoadapt"
 
 	"github.com/godwit/godwit/internal/buffer"
+	"github.com/godwit/godwit/internal/codec/fastpb"
 )
 
 // Proto is the protobuf codec. Its results are those of proto.Marshal and
-// proto.Unmarshal, reached through vtprotobuf's methods where that is safe.
-var Proto Codec = protoCodec{}
+// proto.Unmarshal.
+var Proto Codec = &protoCodec{}
 
-// ProtoPooled is Proto for messages from vtprotobuf's pools: it clears a message
-// with ResetVT, which keeps the memory of its slices for the next contents.
-var ProtoPooled Codec = protoCodec{keepMemory: true}
+var (
+	protoBatched         = &protoCodec{fastpb.Options{Batch: true}}
+	protoRecycled        = &protoCodec{fastpb.Options{Recycled: true}}
+	protoBatchedRecycled = &protoCodec{fastpb.Options{Batch: true, Recycled: true}}
+)
 
-type protoCodec struct{ keepMemory bool }
-
-func (protoCodec) Name() string { return "proto" }
-
-func (protoCodec) Marshal(message any) (*buffer.Buf, error) {
-	if vt, ok := message.(vtMarshaler); ok {
-		if out := marshalVT(vt); out != nil {
-			return out, nil
-		}
+// Batched returns the form of a built-in codec that decodes into slabs. A user's
+// codec allocates as it likes, and is returned as it is.
+func Batched(c Codec) Codec {
+	switch c {
+	case Proto:
+		return protoBatched
+	case JSON:
+		return jsonBatched
+	case JSONProtoNames:
+		return jsonProtoNamesBatched
 	}
+	return c
+}
+
+// Recycling returns the form of the protobuf codec for messages from vtprotobuf's
+// pools, which decodes into the memory of their lists and bytes. Any other codec
+// is returned as it is.
+func Recycling(c Codec) Codec {
+	switch c {
+	case Proto:
+		return protoRecycled
+	case protoBatched:
+		return protoBatchedRecycled
+	}
+	return c
+}
+
+type protoCodec struct{ options fastpb.Options }
+
+func (*protoCodec) Name() string { return "proto" }
+
+func (*protoCodec) Marshal(message any) (*buffer.Buf, error) {
 	m := asProto(message)
 	if m == nil {
 		return nil, fmt.Errorf("proto: failed to marshal, message is %T, want proto.Message", message)
 	}
-	out := buffer.Get(proto.Size(m))
-	room := out.Spare()
-	data, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(room[:0], m)
-	switch {
-	case err != nil:
-		out.Free()
-		return nil, err
-	case len(data) > len(room): // it grew after Size, and was moved
-		out.Append(data)
-	default:
-		out.Extend(len(data))
-	}
-	return out, nil
+	return fastpb.Marshal(m)
 }
 
-func (c protoCodec) Unmarshal(data []byte, message any) error {
-	if vt, ok := message.(vtUnmarshaler); ok && unmarshalVT(data, vt, c.keepMemory) {
-		return nil
-	}
+func (c *protoCodec) Unmarshal(data []byte, message any) error {
 	m := asProto(message)
 	if m == nil {
 		return fmt.Errorf("failed to unmarshal, message is %T, want proto.Message", message)
 	}
-	return proto.Unmarshal(data, m)
+	_, err := c.optionsFor(m).Unmarshal(data, m)
+	return err
+}
+
+// optionsFor leaves the memory of a message alone unless its type has a pool.
+func (c *protoCodec) optionsFor(m proto.Message) fastpb.Options {
+	options := c.options
+	if options.Recycled {
+		_, options.Recycled = m.(interface{ ResetVT() })
+	}
+	return options
 }
 
 // asProto returns a message of either protobuf API as a proto.Message, or nil.

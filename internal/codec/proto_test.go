@@ -47,11 +47,11 @@ func FuzzProtoAgreesWithPackageProto(f *testing.F) {
 	f.Add([]byte("\x0a\x01\xff"))
 	f.Add([]byte("\x32\x03\x0a\x01k"))
 	f.Add([]byte("\xf8\x07\x01\x7b\x7c"))
-	f.Add(nested(maxShapeDepth + 5))
+	f.Add(nested(100))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		want := new(vtpb.Node)
 		wantErr := proto.Unmarshal(data, want)
-		for _, c := range []Codec{Proto, ProtoPooled} {
+		for _, c := range []Codec{Proto, Batched(Proto), Recycling(Proto), Recycling(Batched(Proto))} {
 			got, scratch := fullNode(), bytes.Clone(data)
 			if err := c.Unmarshal(scratch, got); (err == nil) != (wantErr == nil) {
 				t.Fatalf("error %v, want %v", err, wantErr)
@@ -74,16 +74,8 @@ func FuzzProtoAgreesWithPackageProto(f *testing.F) {
 	})
 }
 
-func TestOrdinaryMessagesTakeVTProtobuf(t *testing.T) {
-	out := marshalVT(fullNode())
-	defer out.Free()
-	if out == nil || !unmarshalVT(out.Bytes(), new(vtpb.Node), false) {
-		t.Fatal("package proto did the work")
-	}
-}
-
 func TestVTProtobufLosesNoCheck(t *testing.T) {
-	if blob := (&vtpb.Blob{Data: []byte("old")}); ProtoPooled.Unmarshal(nil, blob) != nil || blob.Data != nil {
+	if blob := (&vtpb.Blob{Data: []byte("old")}); Recycling(Proto).Unmarshal(nil, blob) != nil || blob.Data != nil {
 		t.Errorf("a reused message has a field that was not sent: %v", blob)
 	}
 	if err := Proto.Unmarshal(nested(protowire.DefaultRecursionLimit+1), new(vtpb.Node)); err == nil || !strings.Contains(err.Error(), "depth") {

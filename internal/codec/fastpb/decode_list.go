@@ -1,0 +1,128 @@
+//go:build !purego
+
+package fastpb
+
+import (
+	"slices"
+	"unsafe"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// element adds a record to the slice at at. The record's number, or the length of
+// its bytes, is v, and b[i:] follows. It returns the index after the record, and
+// whether it understood it.
+func (d *decoder) element(f *field, at unsafe.Pointer, v uint64, b []byte, i int) (int, bool) {
+	more := 0
+	if list := (*cell)(at); list.first == list.second {
+		more = 1 + countRun(f, b, i)
+	}
+	switch f.element {
+	case kindMessage, kindGroup:
+		if !d.canEnter(f.child) {
+			return i, false
+		}
+		slot := &extend(d, (*[]unsafe.Pointer)(at), &pointers, 1, more)[0]
+		if *slot != nil {
+			f.child.recycle(*slot) // Only a recycled list has elements beyond its length.
+		}
+		if f.element == kindGroup {
+			return i + d.child(f, slot, b[i:], f.number), true
+		}
+		d.child(f, slot, b[i-int(v):i], 0)
+	case kindString:
+		text, ok := d.text(f, b[i-int(v):i])
+		if !ok {
+			return i, false
+		}
+		extend(d, (*[]string)(at), &strings16, 1, more)[0] = text
+	case kindBytes:
+		slot := &extend(d, (*[][]byte)(at), &slices24, 1, more)[0]
+		*slot = nil
+		d.bytes(f, slot, b[i-int(v):i])
+	default:
+		storeNumber(f.element, d.extendNumbers(f.element, at, 1, more), 0, v)
+	}
+	return i, true
+}
+
+// packed adds the numbers in b to the slice at at.
+func (d *decoder) packed(t *table, f *field, at unsafe.Pointer, b []byte) {
+	if len(b) == 0 {
+		return
+	}
+	if f.element.wire() != protowire.VarintType {
+		size := int(f.element.size())
+		if len(b)%size != 0 {
+			d.malformed(t)
+			return
+		}
+		array := d.extendNumbers(f.element, at, len(b)/size, len(b)/size)
+		copy(unsafe.Slice((*byte)(array), len(b)), b)
+		return
+	}
+	if b[len(b)-1] >= 0x80 {
+		d.malformed(t)
+		return
+	}
+	count := 0
+	for _, c := range b {
+		count += int(^c >> 7)
+	}
+	array := d.extendNumbers(f.element, at, count, count)
+	i := 0
+	for index := range count {
+		var v uint64
+		v, i = readVarint(b, i)
+		if i == stop {
+			d.malformed(t)
+			return
+		}
+		storeNumber(f.element, array, index, v)
+	}
+}
+
+// storeNumber sets an element of an array to the number that v stands for.
+func storeNumber(k kind, array unsafe.Pointer, i int, v uint64) {
+	switch k {
+	case kindBool:
+		*(*bool)(unsafe.Add(array, i)) = v != 0
+	case kindInt32, kindUint32, kindFixed32:
+		*(*uint32)(unsafe.Add(array, 4*i)) = uint32(v)
+	case kindSint32:
+		*(*int32)(unsafe.Add(array, 4*i)) = int32(protowire.DecodeZigZag(uint64(uint32(v))))
+	case kindSint64:
+		*(*int64)(unsafe.Add(array, 8*i)) = protowire.DecodeZigZag(v)
+	default:
+		*(*uint64)(unsafe.Add(array, 8*i)) = v
+	}
+}
+
+// extendNumbers is extend for any kind of number. It returns the first new one.
+func (d *decoder) extendNumbers(k kind, at unsafe.Pointer, n, room int) unsafe.Pointer {
+	switch k.size() {
+	case 1:
+		return unsafe.Pointer(&extend(d, (*[]uint8)(at), &numbers1, n, room)[0])
+	case 4:
+		return unsafe.Pointer(&extend(d, (*[]uint32)(at), &numbers4, n, room)[0])
+	default:
+		return unsafe.Pointer(&extend(d, (*[]uint64)(at), &numbers8, n, room)[0])
+	}
+}
+
+// extend lengthens a list by n elements and returns them. If they do not fit, it
+// makes room for at least the given number of new ones.
+func extend[T any](d *decoder, list *[]T, c *class, n, room int) []T {
+	held := len(*list)
+	switch {
+	case held+n <= cap(*list):
+	case held > 0:
+		*list = slices.Grow(*list, room)
+	case d.slabs && room <= maxLookahead:
+		*list = unsafe.Slice((*T)(d.carve(c, room)), room)
+	default:
+		*list = make([]T, room)
+	}
+	*list = (*list)[:held+n]
+	return (*list)[held:]
+}
