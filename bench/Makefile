@@ -7,14 +7,15 @@ FLAGS ?=
 .PHONY: $(SUITES) default all binaries publish generate FORCE
 .NOTPARALLEL:
 
-BINARIES := compare godwit dropin grpcgo connectgo twirp drpc grpccpp \
+BINARIES := compare replay godwit dropin grpcgo connectgo twirp drpc grpccpp \
 	godwit-vt grpcgo-vt connectgo-vt drpc-vt godwit-minimal grpcgo-minimal connectgo-minimal
 
 $(SUITES): bin/compare
 	bin/compare compare suites/$@.yaml --output results/$@ $(FLAGS)
 
-# Its stock-client scenarios need this binary whichever contestants are chosen.
-headline: bin/grpcgo
+# These are the generators of some scenarios, whichever contestants are chosen.
+headline: bin/grpcgo bin/replay
+dropin: bin/replay
 
 default: headline dropin
 
@@ -32,6 +33,9 @@ generate:
 
 bin/compare: FORCE
 	cd .. && go build -o bench/$@ ./cmd/godwit
+
+bin/replay: FORCE
+	go build -o $@ ./replay
 
 bin/%-vt: FORCE
 	go build -tags vtproto -o $@ ./contestants/$*

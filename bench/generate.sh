@@ -1,5 +1,5 @@
 #!/bin/sh
-# Regenerates internal/gen from the demo services' .proto files.
+# Regenerates internal/gen from the demo services' .proto files and protos/.
 #
 # The messages get a package to themselves and each stack's stubs get another,
 # so that a contestant links no stack but its own. Most plugins expect to share
@@ -48,6 +48,10 @@ generate go-grpc grpcpb require_unimplemented_servers=false
 alias_messages grpcpb
 generate go-drpc drpcpb "protolib=$module/internal/encoding,json=false"
 alias_messages drpcpb
+# The realistic rows are for gRPC stacks alone, and have no vtprotobuf methods.
+shop="module=$module,Mshop.proto=$module/internal/gen/shoppb"
+protoc -I protos --go_out=. "--go_opt=$shop" \
+	--go-grpc_out=. "--go-grpc_opt=$shop,require_unimplemented_servers=false" shop.proto
 # Twirp's plugin takes its package name from the .proto file alone.
 mkdir -p internal/gen/twirp
 for name in echo flex; do

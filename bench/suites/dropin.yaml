@@ -42,17 +42,11 @@ scenarios:
   - name: production server
     contestants: *servers
     args: --tls --production
-    load:
-      <<: *complex
-      insecure: false
-      skipTLS: true
-      timeout: 5s
-      metadata:
-        authorization: Bearer benchmark
-        x-request-id: 7f3c9a52-1d0e-4b6a-9c11-52e0d7a8b3f4
-        x-tenant: acme
-        x-region: eu-west-1
-        x-client-version: 1.42.0
+    generator: client
+    client: >-
+      bin/replay --tls --production --address ${address} --call ${call} --request ${request}
+      --connections ${connections} --concurrency ${concurrency} --warmup ${warmup} --duration ${duration}
+    load: *complex
   - name: client
     contestants: [grpc-go, NewClient, NewClientConn]
     generator: client

@@ -18,6 +18,13 @@ x-echo: &echo
   proto: ../internal/demo/echopb/echo.proto
   call: godwit.echo.v1.Echo/Unary
   data: {payload: "${bytes}"}
+x-replay: &replay
+  generator: client
+  client: >-
+    bin/replay --address ${address} --call ${call} --connections ${connections} --concurrency ${concurrency}
+    --warmup ${warmup} --duration ${duration}
+x-everyone: &everyone [grpc-go, Godwit, grpc-go tuned, ServeHTTP, connect-go, gRPC C++]
+x-pair: &pair [grpc-go, Godwit]
 x-finalists: &finalists [grpc-go, Godwit, grpc-go tuned]
 
 contestants:
@@ -27,6 +34,9 @@ contestants:
   - name: Godwit
     build: make bin/godwit
     start: bin/godwit serve --listen ${address} --pprof ${pprof}
+  - name: Godwit batch
+    build: make bin/godwit
+    start: bin/godwit serve --listen ${address} --pprof ${pprof} --batch
   - name: grpc-go tuned
     build: make bin/grpcgo
     start: bin/grpcgo serve --listen ${address} --pprof ${pprof} --tuned
@@ -39,49 +49,95 @@ contestants:
   - name: gRPC C++
     build: make bin/grpccpp
     start: bin/grpccpp ${address}
+  # These call the faster server, since a client that waits pays for being woken.
+  - name: grpc-go client
+    build: make bin/godwit bin/grpcgo
+    binary: bin/grpcgo
+    start: &fast bin/godwit serve --listen ${address}
+    client: bin/grpcgo call --address ${address}
+  - name: Godwit client
+    build: make bin/godwit
+    start: *fast
+    client: bin/godwit call --address ${address}
+  - name: Godwit client batch
+    build: make bin/godwit
+    start: *fast
+    client: bin/godwit call --address ${address} --batch
 
 scenarios:
   - name: empty
+    contestants: *everyone
     load: *empty
   - name: complex
+    contestants: *everyone
     profile: 5s
     load: *complex
   - name: serial
+    contestants: *everyone
     load: {<<: *empty, connections: 1, concurrency: 1}
   - name: multiplexed
+    contestants: *everyone
     load: {<<: *empty, connections: 1, concurrency: 64}
   - name: crowd
+    contestants: *everyone
     # With 10,240 calls in flight, a window must hold several waves of them.
     warmup: 1s
     duration: 2s
     load: {<<: *echo, connections: 1024, concurrency: 10240}
     sweep: {size: 32}
   - name: 8k
+    contestants: *everyone
     load: {<<: *echo, connections: 1, concurrency: 6}
     sweep: {size: 8KiB}
   - name: 128k
+    contestants: *everyone
     load: {<<: *echo, connections: 4, concurrency: 8}
     sweep: {size: 128KiB}
   - name: 1m
+    contestants: *everyone
     profile: 2s
     load: {<<: *echo, connections: 2, concurrency: 4}
     sweep: {size: 1MiB}
 
+  - name: list
+    <<: *replay
+    contestants: *pair
+    load: {call: shop.v1.Orders/List}
+  - name: list echoed
+    <<: *replay
+    duration: &long 1s # so that the 60 calls in flight at either end are a small share
+    contestants: &decoders [grpc-go, Godwit, Godwit batch]
+    load: {call: shop.v1.Orders/Echo}
+  - name: ingest
+    <<: *replay
+    duration: *long
+    contestants: *decoders
+    load: {call: opentelemetry.proto.collector.trace.v1.TraceService/Export}
+  - name: list with gzip
+    <<: *replay
+    duration: *long
+    contestants: *pair
+    client-args: --compression gzip
+    load: {call: shop.v1.Orders/List}
   - name: production
+    <<: *replay
     contestants: *finalists
     args: --tls --production
-    profile: 2s
-    load:
-      <<: *complex
-      insecure: false
-      skipTLS: true
-      timeout: 5s
-      metadata:
-        authorization: Bearer benchmark
-        x-request-id: 7f3c9a52-1d0e-4b6a-9c11-52e0d7a8b3f4
-        x-tenant: acme
-        x-region: eu-west-1
-        x-client-version: 1.42.0
+    client-args: --tls --production --request ${request}
+    load: *complex
+  - name: serial over TLS
+    contestants: *pair
+    args: --tls
+    load: {<<: *empty, insecure: false, skipTLS: true, connections: 1, concurrency: 1}
+  - name: client receiving the list
+    contestants: [grpc-go client, Godwit client, Godwit client batch]
+    generator: client
+    metric: client-cpu
+    client-args: >-
+      --call ${call} --connections ${connections} --concurrency ${concurrency}
+      --warmup ${warmup} --duration ${duration}
+    load: {call: shop.v1.Orders/List}
+
   - name: streaming
     # One call is a stream of 100 messages each way.
     contestants: *finalists

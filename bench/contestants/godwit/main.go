@@ -19,6 +19,7 @@ var (
 	lean      = flag.Bool("lean", false, "offer, or call over, the lean transport")
 	all       = flag.Bool("all", false, "serve every protocol, and an ordinary HTTP route")
 	reuse     = flag.Bool("reuse", false, "return messages to vtprotobuf's pools; needs the vtproto build")
+	batch     = flag.Bool("batch", false, "decode requests, or replies, with batch allocation")
 	serveHTTP = flag.Bool("servehttp", false, "serve through net/http, with the server as an http.Handler")
 	useHTTP3  = flag.Bool("http3", false, "serve, or call over, HTTP/3; use with --tls")
 )
@@ -66,6 +67,9 @@ func serverOptions(setup contestant.Setup) ([]godwit.ServerOption, error) {
 		}
 		options = append(options, godwit.ReuseMessages())
 	}
+	if *batch {
+		options = append(options, godwit.BatchAllocation())
+	}
 	if *grpcstack.Production {
 		telemetry, err := grpcstack.Telemetry()
 		if err != nil {
@@ -90,6 +94,9 @@ func dial(address string, config *tls.Config) (contestant.Client, error) {
 	}
 	if *lean {
 		options = append(options, godwit.WithLean())
+	}
+	if *batch {
+		options = append(options, godwit.WithBatchAllocation())
 	}
 	conn, err := godwit.NewClient(address, options...)
 	if err != nil {

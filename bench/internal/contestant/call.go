@@ -14,7 +14,7 @@ import (
 
 var (
 	address     = flag.String("address", "", "server to call; with none, one runs in this process")
-	method      = flag.String("call", "godwit.echo.v1.Echo/Unary", "method to call, or godwit.echo.v1.Echo/Bidi, or flex.FlexService/NormalRPC")
+	method      = flag.String("call", "godwit.echo.v1.Echo/Unary", "method to call, or godwit.echo.v1.Echo/Bidi, flex.FlexService/NormalRPC or shop.v1.Orders/List")
 	requestFile = flag.String("request", "", "file holding the request in binary protobuf; with none it is empty")
 	connections = flag.Int("connections", 1, "connections")
 	concurrency = flag.Int("concurrency", 1, "callers, dealt to the connections in turn")
@@ -140,9 +140,14 @@ func dialer(stack Stack) (func() (Client, error), error) {
 			return nil, err
 		}
 	}
-	var config *tls.Config
-	if *useTLS {
-		config = &tls.Config{InsecureSkipVerify: true} // the server's certificate is a throwaway
-	}
+	config := clientTLS()
 	return func() (Client, error) { return stack.Dial(target, config) }, nil
+}
+
+// clientTLS returns nil for plaintext.
+func clientTLS() *tls.Config {
+	if !*useTLS {
+		return nil
+	}
+	return &tls.Config{InsecureSkipVerify: true} // the server's certificate is a throwaway
 }

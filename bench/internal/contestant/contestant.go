@@ -38,9 +38,11 @@ type Setup struct {
 
 // Client is one connection's generated stubs.
 type Client struct {
-	Echo  func(context.Context, *pb.Message) (*pb.Message, error)
-	Flex  func(context.Context, *pb.FlexRequest) (*pb.FlexReply, error)
-	Bidi  func(context.Context) (Stream, error) // nil where no suite needs it
+	Echo func(context.Context, *pb.Message) (*pb.Message, error)
+	Flex func(context.Context, *pb.FlexRequest) (*pb.FlexReply, error)
+	Bidi func(context.Context) (Stream, error) // nil where no suite needs it
+	// List fetches and checks a page of the corpus. It is nil where no suite needs it.
+	List  func(context.Context) error
 	Close func() error
 	// Check, if not nil, is asked after the first call whether the connection
 	// is of the kind that was to be measured.

@@ -43,6 +43,8 @@ func newInvoker(method, file string) (invoke invoker, size int, err error) {
 			}
 			return err
 		}, len(body), proto.Unmarshal(body, request)
+	case "shop.v1.Orders.List":
+		return list, 0, nil
 	case "godwit.echo.v1.Echo.Bidi":
 		if *concurrency != 1 || *redial {
 			return nil, 0, errors.New("--call: Bidi is one stream, so it takes neither --concurrency nor --redial")
@@ -51,6 +53,13 @@ func newInvoker(method, file string) (invoke invoker, size int, err error) {
 		return streaming(request), len(body), proto.Unmarshal(body, request)
 	}
 	return nil, 0, fmt.Errorf("--call: no client for %q", method)
+}
+
+func list(ctx context.Context, client Client, _ bool) error {
+	if client.List == nil {
+		return errors.New("this contestant's client has no shop.v1.Orders")
+	}
+	return client.List(ctx)
 }
 
 // streaming keeps one stream as full as flow control allows, and counts each

@@ -31,6 +31,7 @@ func NewClient(conn Conn) contestant.Client {
 			return flex.NormalRPC(ctx, request)
 		},
 		Bidi:  func(ctx context.Context) (contestant.Stream, error) { return echo.Bidi(ctx) },
+		List:  lister(conn),
 		Close: conn.Close,
 	}
 }

@@ -27,8 +27,9 @@ func (echo) Bidi(stream grpc.BidiStreamingServer[pb.Message, pb.Message]) error 
 	return contestant.EchoStream(stream.Recv, stream.Send)
 }
 
-// Register adds both services to a server.
+// Register adds every service to a server.
 func Register(server grpc.ServiceRegistrar, service contestant.Service) {
 	grpcpb.RegisterEchoServer(server, echo{Service: service})
 	grpcpb.RegisterFlexServiceServer(server, service)
+	registerRealistic(server)
 }
