@@ -20,6 +20,12 @@ func (d *decoder) undeclared(t *table, p unsafe.Pointer, b []byte, start int) in
 	if tagSize < 0 || number > protowire.MaxValidNumber || t.extensions != 0 {
 		return d.delegate(t, p, b, start)
 	}
+	// Package proto makes a map, or an old kind of message, even for the wrong wire type.
+	isMistyped := t.find(protowire.EncodeTag(number, protowire.BytesType)) != nil ||
+		t.find(protowire.EncodeTag(number, protowire.StartGroupType)) != nil
+	if isMistyped {
+		return d.delegate(t, p, b, start)
+	}
 	value := b[start+tagSize:]
 	size := protowire.ConsumeFieldValue(number, wire, value)
 	if size < 0 {

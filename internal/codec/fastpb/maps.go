@@ -53,10 +53,35 @@ func (b *builder) mapField(fd protoreflect.FieldDescriptor, typ reflect.Type) (f
 	m.value = &entry.backwards[0]
 	m.key = &entry.backwards[1]
 	m.signed = typ.Key().Kind() == reflect.Int32 || typ.Key().Kind() == reflect.Int64
+	if typ.Elem().Kind() == reflect.Float32 {
+		m.widenFloats()
+	}
 
 	f := field{kind: kindMap, element: kindMap, number: fd.Number(), child: entry, mapping: m}
 	f.setWire(protowire.BytesType)
 	return f, m.agreesWithReflect(typ)
+}
+
+// widenFloats takes each value through a float64, as package proto does in a map.
+// That turns a signalling NaN into a quiet one.
+func (m *mapping) widenFloats() {
+	widen := func(value *cell) {
+		wide := protoreflect.ValueOfFloat32(math.Float32frombits(uint32(value.first)))
+		value.first = uint64(math.Float32bits(float32(wide.Float())))
+	}
+	put, collect := m.put, m.collect
+	m.put = func(m *mapping, at unsafe.Pointer, entry pair) {
+		widen(&entry.value)
+		put(m, at, entry)
+	}
+	m.collect = func(m *mapping, at unsafe.Pointer, into []pair) []pair {
+		outer := len(into)
+		into = collect(m, at, into)
+		for i := outer; i < len(into); i++ {
+			widen(&into[i].value)
+		}
+		return into
+	}
 }
 
 func (f *field) placeInPair(offset uintptr) {
