@@ -2,14 +2,15 @@ package otelmetrics
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/stats"
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/caller"
+	"github.com/godwit/godwit/internal/observe"
 )
 
 // DialOption makes a client record these metrics with provider, or with the
@@ -25,54 +26,68 @@ import (
 // option, which generated code has passed since protoc-gen-go-grpc 1.4.
 func DialOption(provider metric.MeterProvider) godwit.DialOption {
 	meter := newMeter(provider)
-	h := &clientHandler{
-		recorder:     newRecorder(meter, "client", "attempt"),
-		callDuration: newSeconds(meter, "grpc.client.call.duration", "How long each client call took, over all its attempts."),
-	}
+	attempts := newRecorder(meter, "client", "attempt")
+	callDuration := newSeconds(meter, "grpc.client.call.duration", "How long each client call took, over all its attempts.")
 	return caller.OptionFunc(func(config *caller.Config) {
-		config.Apply(godwit.WithChainUnaryInterceptor(h.unary))
-		config.Apply(godwit.WithChainStreamInterceptor(h.stream))
-		config.Apply(godwit.WithStatsHandler(h))
+		c := &clientObserver{recorder: attempts, callDuration: callDuration}
+		config.Apply(godwit.WithChainUnaryInterceptor(c.unary))
+		config.Apply(godwit.WithChainStreamInterceptor(c.stream))
+		config.Apply(godwit.WithStatsHandler(observe.NewHandler(c)))
 	})
 }
 
-// A clientHandler sees calls as an interceptor and their attempts as a stats
-// handler. It is the context key of the labels that the one hands the other.
-type clientHandler struct {
+// A clientObserver hears of one client's attempts from the engine. It sees calls as an
+// interceptor, as grpc-go's plugin does, so that a call's duration includes the
+// interceptors that were given after it. Its recorder is the context key of a call's labels.
+type clientObserver struct {
 	*recorder
 	callDuration metric.Float64Histogram
-	labels       labelCache
+	latest       atomic.Pointer[namedConn]
 }
 
-func (h *clientHandler) unary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	ctx, finish := h.beginCall(ctx, conn, method, options)
-	err := invoke(ctx, method, request, reply, conn, options...)
-	finish(err)
+// A namedConn is a connection with its canonical target, which grpc-go formats anew each time.
+type namedConn struct {
+	conn   *grpc.ClientConn
+	target string
+}
+
+func (c *clientObserver) unary(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	l, began := c.labelsOfCall(conn, method, options), time.Now()
+	err := invoke(context.WithValue(ctx, c.recorder, l), method, request, reply, conn, options...)
+	c.callDuration.Record(ctx, time.Since(began).Seconds(), l.atEnd(err)...)
 	return err
 }
 
-func (h *clientHandler) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	ctx, finish := h.beginCall(ctx, conn, method, options)
-	return open(ctx, desc, conn, method, append([]grpc.CallOption{grpc.OnFinish(finish)}, options...)...)
+func (c *clientObserver) stream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	l, began := c.labelsOfCall(conn, method, options), time.Now()
+	finish := grpc.OnFinish(func(err error) {
+		c.callDuration.Record(ctx, time.Since(began).Seconds(), l.atEnd(err)...)
+	})
+	return open(context.WithValue(ctx, c.recorder, l), desc, conn, method, append([]grpc.CallOption{finish}, options...)...)
 }
 
-func (h *clientHandler) beginCall(ctx context.Context, conn *grpc.ClientConn, method string, options []grpc.CallOption) (_ context.Context, finish func(error)) {
-	key := labelKey{method: otherMethod, target: conn.CanonicalTarget()}
+func (c *clientObserver) labelsOfCall(conn *grpc.ClientConn, method string, options []grpc.CallOption) *labels {
+	named := c.latest.Load()
+	if named == nil || named.conn != conn {
+		named = &namedConn{conn, conn.CanonicalTarget()}
+		c.latest.Store(named)
+	}
+	key := labelKey{method: otherMethod, target: named.target}
 	for _, option := range options {
 		if _, static := option.(grpc.StaticMethodCallOption); static {
 			key.method = method
 		}
 	}
-	labels, begin := h.labels.get(key), time.Now()
-	return context.WithValue(ctx, h, labels), func(err error) {
-		h.callDuration.Record(ctx, time.Since(begin).Seconds(), labels.atEnd(err)...)
-	}
+	return c.labelsOf(key)
 }
 
-func (h *clientHandler) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context {
-	// The client's own calls, such as health checks, pass no interceptor.
-	if l, ok := ctx.Value(h).(*labels); ok {
-		return h.begin(ctx, l)
+// Begin implements observe.Observer.
+func (c *clientObserver) Begin(ctx context.Context, _ observe.Call) (context.Context, observe.Observation) {
+	// A call that another client's interceptor handed on has passed none of ours.
+	l, ok := ctx.Value(c.recorder).(*labels)
+	if !ok {
+		return ctx, nil
 	}
-	return ctx
+	l.begin(ctx)
+	return ctx, l
 }

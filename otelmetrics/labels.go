@@ -1,14 +1,16 @@
 package otelmetrics
 
 import (
-	"strconv"
+	"context"
 	"strings"
-	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
-	"google.golang.org/genproto/googleapis/rpc/code"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/godwit/godwit/internal/observe"
+	"github.com/godwit/godwit/internal/series"
 )
 
 const (
@@ -21,56 +23,44 @@ const (
 // set, since each name costs a time series for ever.
 const otherMethod = "other"
 
-// labels are the attributes of one method's calls. Those of a call that
-// succeeds are built once, since a set is sorted and hashed when it is made.
-type labels struct {
-	base      []attribute.KeyValue
-	atStart   []metric.AddOption
-	atSuccess []metric.RecordOption
-}
-
-func newLabels(base ...attribute.KeyValue) *labels {
-	l := &labels{base: base, atStart: []metric.AddOption{metric.WithAttributes(base...)}}
-	l.atSuccess = l.withStatus(code.Code_OK.String())
-	return l
-}
-
-func (l *labels) atEnd(err error) []metric.RecordOption {
-	if err == nil {
-		return l.atSuccess
-	}
-	number := status.Code(err)
-	name, ok := code.Code_name[int32(number)]
-	if !ok {
-		name = "CODE(" + strconv.FormatUint(uint64(number), 10) + ")"
-	}
-	return l.withStatus(name)
-}
-
-func (l *labels) withStatus(name string) []metric.RecordOption {
-	all := append([]attribute.KeyValue{statusKey.String(name)}, l.base...)
-	return []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(all...))}
-}
-
-// A labelCache holds the labels of each method. Its keys come from generated
-// code or are otherMethod, which bounds it.
-type labelCache struct {
-	byKey sync.Map // labelKey to *labels
-}
-
 type labelKey struct {
 	method string
 	target string // "" on a server
 }
 
-func (c *labelCache) get(key labelKey) *labels {
-	cached, ok := c.byKey.Load(key)
-	if !ok {
-		base := []attribute.KeyValue{methodKey.String(strings.TrimLeft(key.method, "/"))}
-		if key.target != "" {
-			base = append(base, targetKey.String(key.target))
-		}
-		cached, _ = c.byKey.LoadOrStore(key, newLabels(base...))
+// labels are the attributes of one method's calls. They are all that a call's end
+// needs, so every such call has them as its observe.Observation.
+type labels struct {
+	recorder *recorder
+	base     []attribute.KeyValue
+	atStart  []metric.AddOption
+	byStatus series.ByStatus
+}
+
+func (r *recorder) labelsOf(key labelKey) *labels { return r.labels.Get(key, r.newLabels) }
+
+func (r *recorder) newLabels(key labelKey) *labels {
+	base := []attribute.KeyValue{methodKey.String(strings.TrimLeft(key.method, "/"))}
+	if key.target != "" {
+		base = append(base, targetKey.String(key.target))
 	}
-	return cached.(*labels)
+	return &labels{recorder: r, base: base, atStart: []metric.AddOption{metric.WithAttributes(base...)}}
+}
+
+func (l *labels) atEnd(err error) []metric.RecordOption {
+	return l.byStatus.Get(status.Code(err), l.withStatus)
+}
+
+func (l *labels) withStatus(code codes.Code) []attribute.KeyValue {
+	return append([]attribute.KeyValue{statusKey.String(series.StatusName(code))}, l.base...)
+}
+
+func (l *labels) begin(ctx context.Context) { l.recorder.started.Add(ctx, 1, l.atStart...) }
+
+// End implements observe.Observation.
+func (l *labels) End(ctx context.Context, outcome observe.Outcome) {
+	r, options := l.recorder, l.atEnd(outcome.Err)
+	r.duration.Record(ctx, outcome.Elapsed.Seconds(), options...)
+	r.sent.Record(ctx, outcome.Sent, options...)
+	r.received.Record(ctx, outcome.Received, options...)
 }

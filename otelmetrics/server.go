@@ -4,10 +4,9 @@ import (
 	"context"
 
 	"go.opentelemetry.io/otel/metric"
-	"google.golang.org/grpc/stats"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/call"
+	"github.com/godwit/godwit/internal/observe"
 )
 
 // ServerOption makes a server record these metrics with provider, or with the
@@ -20,18 +19,19 @@ import (
 //
 // The grpc.method attribute is "other" for a method that is not registered.
 func ServerOption(provider metric.MeterProvider) godwit.ServerOption {
-	return godwit.StatsHandler(&serverHandler{recorder: newRecorder(newMeter(provider), "server", "call")})
+	observer := serverObserver{newRecorder(newMeter(provider), "server", "call")}
+	return godwit.StatsHandler(observe.NewHandler(observer))
 }
 
-type serverHandler struct {
-	*recorder
-	labels labelCache
-}
+type serverObserver struct{ *recorder }
 
-func (h *serverHandler) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Context {
+// Begin implements observe.Observer.
+func (s serverObserver) Begin(ctx context.Context, call observe.Call) (context.Context, observe.Observation) {
 	key := labelKey{method: otherMethod}
-	if call.Registered(ctx) {
-		key.method = info.FullMethodName
+	if call.Known {
+		key.method = call.FullMethodName
 	}
-	return h.begin(ctx, h.labels.get(key))
+	l := s.labelsOf(key)
+	l.begin(ctx)
+	return ctx, l
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/codec"
+	"github.com/godwit/godwit/internal/observe"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/grpcwire"
 	"github.com/godwit/godwit/internal/stream"
@@ -36,6 +37,9 @@ type serverCall struct {
 	// The receiver's own.
 	decompressor encoding.Compressor
 	received     bool
+
+	// The bytes of messages, counted only for observers.
+	bytesSent, bytesReceived atomic.Int64
 
 	unwatched atomic.Bool // the stream's Watch has been put off
 	active    bool        // counted under MaxActive; the handler's goroutine's own
@@ -91,7 +95,11 @@ func (c *serverCall) serve(req *protocol.Request, messages codec.Codec) {
 	}
 	c.startContext(req)
 
-	var began time.Time
+	var (
+		began        time.Time
+		room         [2]observe.Observation
+		observations []observe.Observation
+	)
 	tallied := false
 	err := errPanicked // unless run returns
 	defer func() {
@@ -104,7 +112,7 @@ func (c *serverCall) serve(req *protocol.Request, messages codec.Codec) {
 		}
 		if !began.IsZero() {
 			defer c.recoverFromStats()
-			c.statsEnd(began, err)
+			c.statsEnd(observations, began, err)
 		}
 	}()
 	if refusal := c.screen(); refusal != nil {
@@ -113,7 +121,7 @@ func (c *serverCall) serve(req *protocol.Request, messages codec.Codec) {
 		return
 	}
 	if c.server.config.Stats != nil {
-		c.statsTag(req)
+		observations = c.statsTag(req, room[:0])
 	}
 	if c.method == nil {
 		c.end(c.server.unimplemented(c.name))

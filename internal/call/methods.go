@@ -1,7 +1,6 @@
 package call
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"reflect"
@@ -84,11 +83,4 @@ func (s *Server) unimplemented(name string) *status.Status {
 		return status.Newf(codes.Unimplemented, "unknown method %v for service %v", method, service)
 	}
 	return status.Newf(codes.Unimplemented, "unknown service %v", service)
-}
-
-// Registered reports whether ctx belongs to a call of a registered method. A
-// client cannot make up such a method's name, so it is safe as a metric's label.
-func Registered(ctx context.Context) bool {
-	c := fromContext(ctx)
-	return c != nil && c.method != nil && c.method != c.server.unknown
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/codec"
+	"github.com/godwit/godwit/internal/observe"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/grpcwire"
 	"github.com/godwit/godwit/internal/stream"
@@ -65,6 +66,9 @@ type Server struct {
 	services map[string]grpc.ServiceInfo
 	methods  methodTable
 	unknown  *method
+	// listeners are the stats handlers that are sent events, and observed says that there are others.
+	listeners []stats.Handler
+	observed  bool
 	// Looked up at the first call, by when codecs have been registered.
 	protoCodec func() codec.Codec
 
@@ -82,6 +86,8 @@ func NewServer(config Config) *Server {
 		services: map[string]grpc.ServiceInfo{},
 		methods:  methodTable{},
 	}
+	s.listeners = observe.Others(config.Stats)
+	s.observed = len(s.listeners) < len(config.Stats)
 	if config.Unknown != nil {
 		s.unknown = &method{kind: protocol.Kind{ClientStreams: true, ServerStreams: true}, stream: config.Unknown}
 	}

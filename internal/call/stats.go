@@ -1,12 +1,14 @@
 package call
 
 import (
+	"context"
 	"time"
 
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/stats"
 
 	"github.com/godwit/godwit/internal/envelope"
+	"github.com/godwit/godwit/internal/observe"
 	"github.com/godwit/godwit/internal/protocol"
 )
 
@@ -14,15 +16,46 @@ import (
 // points into a pooled buffer, so reuse stays on.
 
 func (c *serverCall) emit(event stats.RPCStats) {
-	for _, h := range c.server.config.Stats {
+	for _, h := range c.server.listeners {
 		h.HandleRPC(c.ctx, event)
 	}
 }
 
-func (c *serverCall) statsTag(req *protocol.Request) {
+// statsTag lets each handler tag the context, and appends the observers' observations.
+func (c *serverCall) statsTag(req *protocol.Request, observations []observe.Observation) []observe.Observation {
 	for _, h := range c.server.config.Stats {
-		c.ctx = h.TagRPC(c.ctx, &stats.RPCTagInfo{FullMethodName: c.name})
+		observer := observe.Of(h)
+		if observer == nil {
+			c.ctx = h.TagRPC(c.ctx, &stats.RPCTagInfo{FullMethodName: c.name})
+			continue
+		}
+		ctx, observation := observer.Begin(c.ctx, c.description())
+		c.ctx = ctx
+		if observation != nil {
+			observations = append(observations, observation)
+		}
 	}
+	if c.server.listeners != nil {
+		c.statsInHeader(req)
+	}
+	return observations
+}
+
+func (c *serverCall) description() observe.Call {
+	call := observe.Call{
+		RPCTagInfo: stats.RPCTagInfo{FullMethodName: c.name},
+		Known:      c.method != nil && c.method != c.server.unknown,
+		Unserved:   c.method == nil,
+		Local:      c.stream.Link().Local,
+	}
+	// A tap or a stats handler may have given the call other metadata.
+	if c.server.config.Tap == nil && c.ctx == context.Context((*callContext)(c)) {
+		call.Head = c.stream.Request()
+	}
+	return call
+}
+
+func (c *serverCall) statsInHeader(req *protocol.Request) {
 	link := c.stream.Link()
 	c.emit(&stats.InHeader{
 		FullMethod:  c.name,
@@ -36,11 +69,19 @@ func (c *serverCall) statsTag(req *protocol.Request) {
 
 func (c *serverCall) statsBegin() time.Time {
 	began := time.Now()
-	c.emit(&stats.Begin{BeginTime: began, IsClientStream: c.method.kind.ClientStreams, IsServerStream: c.method.kind.ServerStreams})
+	if c.server.listeners != nil {
+		c.emit(&stats.Begin{BeginTime: began, IsClientStream: c.method.kind.ClientStreams, IsServerStream: c.method.kind.ServerStreams})
+	}
 	return began
 }
 
 func (c *serverCall) statsInPayload(m any, length int, message protocol.Message) {
+	if c.server.observed {
+		c.bytesReceived.Add(int64(len(message.Data)))
+	}
+	if c.server.listeners == nil {
+		return
+	}
 	c.emit(&stats.InPayload{
 		Payload:          m,
 		Length:           length,
@@ -51,6 +92,12 @@ func (c *serverCall) statsInPayload(m any, length int, message protocol.Message)
 }
 
 func (c *serverCall) statsSent(reply *protocol.Reply, out *outgoing, compressedLength int) {
+	if c.server.observed {
+		c.bytesSent.Add(int64(compressedLength))
+	}
+	if c.server.listeners == nil {
+		return
+	}
 	trailersOnly := reply.End && out == nil && len(reply.Header) == 0
 	if reply.Start && !trailersOnly {
 		c.emit(&stats.OutHeader{Header: orEmpty(reply.Header), Compression: reply.Compression})
@@ -77,6 +124,16 @@ func orEmpty(md metadata.MD) metadata.MD {
 	return md
 }
 
-func (c *serverCall) statsEnd(began time.Time, err error) {
-	c.emit(&stats.End{BeginTime: began, EndTime: time.Now(), Error: err})
+// statsEnd tells the observers last, so that a stats handler can still add to a span.
+func (c *serverCall) statsEnd(observations []observe.Observation, began time.Time, err error) {
+	if c.server.listeners != nil {
+		c.emit(&stats.End{BeginTime: began, EndTime: time.Now(), Error: err})
+	}
+	if len(observations) == 0 {
+		return
+	}
+	outcome := observe.Outcome{Err: err, Elapsed: time.Since(began), Sent: c.bytesSent.Load(), Received: c.bytesReceived.Load()}
+	for _, observation := range observations {
+		observation.End(c.ctx, outcome)
+	}
 }

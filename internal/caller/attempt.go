@@ -17,6 +17,7 @@ import (
 
 	"github.com/godwit/godwit/internal/channel"
 	"github.com/godwit/godwit/internal/codec"
+	"github.com/godwit/godwit/internal/observe"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/grpcwire"
 	"github.com/godwit/godwit/internal/stream"
@@ -47,6 +48,11 @@ type attempt struct {
 	exchange protocol.ClientExchange
 	grpc     grpcwire.ClientExchange // the exchange of plain gRPC, saving an allocation
 
+	observations []observe.Observation
+	room         [2]observe.Observation // for those, saving an allocation
+	// The bytes of messages, counted only for observers.
+	bytesSent, bytesReceived atomic.Int64
+
 	fate        fate
 	compression string // of replies
 
@@ -58,7 +64,7 @@ type attempt struct {
 // begin starts an attempt, which finish must end.
 func (a *attempt) begin(ctx context.Context, c *call, previous int, transparent bool) {
 	a.call, a.ctx, a.previous = c, ctx, previous
-	if len(c.stats) > 0 {
+	if len(c.stats) > 0 || c.observed {
 		a.reportBegin(transparent)
 	}
 }
@@ -201,6 +207,9 @@ func (a *attempt) recv(reply any) error {
 	if err != nil {
 		return status.Errorf(codes.Internal, "grpc: failed to unmarshal the received message: %v", err)
 	}
+	if a.call.observed {
+		a.bytesReceived.Add(int64(len(message.Data)))
+	}
 	if len(a.call.stats) > 0 {
 		a.report(&stats.InPayload{
 			Client: true, RecvTime: time.Now(), Payload: reply,
@@ -285,5 +294,8 @@ func (a *attempt) finish(err error) {
 	}
 	if len(a.call.stats) > 0 {
 		a.deliver(&stats.End{Client: true, BeginTime: a.began, EndTime: time.Now(), Trailer: a.trailer(), Error: err})
+	}
+	if len(a.observations) > 0 {
+		a.endObservations(err)
 	}
 }

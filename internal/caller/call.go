@@ -49,7 +49,8 @@ type call struct {
 	pinned func() *channel.Conn
 
 	compressor        encoding.Compressor
-	stats             []stats.Handler
+	stats             []stats.Handler // those that are sent events
+	observed          bool            // there are others
 	retry             *serviceconfig.Retry
 	hedging           *serviceconfig.Hedging
 	throttle          *serviceconfig.Throttle
@@ -65,7 +66,8 @@ func (c *call) begin(ctx context.Context, client *Client, s *start) error {
 		configErr error
 	)
 	if c.pinned == nil {
-		c.stats = client.cfg.Channel.Stats
+		c.stats = client.listeners
+		c.observed = len(c.stats) < len(client.cfg.Channel.Stats)
 		client.channel.Begin()
 		client.tally.Begin()
 		config, c.waitedForResolver, configErr = client.channel.ServiceConfig(ctx)

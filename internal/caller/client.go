@@ -12,10 +12,12 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/stats"
 
 	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/channel"
 	"github.com/godwit/godwit/internal/codec"
+	"github.com/godwit/godwit/internal/observe"
 	"github.com/godwit/godwit/internal/protocol"
 )
 
@@ -80,6 +82,8 @@ type Client struct {
 	accept   string // the compressors that replies may use
 	protobuf codec.Codec
 	openers  openerCache
+	// listeners are the stats handlers that are sent events. The others are observers.
+	listeners []stats.Handler
 	// Each chain of interceptors is nil if it is empty.
 	unary  grpc.UnaryInvoker
 	stream grpc.Streamer
@@ -95,6 +99,7 @@ type Client struct {
 // New returns a client with an idle channel. It keeps cfg.
 func New(target string, cfg *Config) (*Client, error) {
 	c := &Client{cfg: cfg, accept: codec.Compressors(), protobuf: codec.Lookup("")}
+	c.listeners = observe.Others(cfg.Channel.Stats)
 	cfg.Channel.Direct = func(conn func() *channel.Conn) grpc.ClientConnInterface { return direct{c, conn} }
 	if err := new(settings).apply(cfg.CallOptions); err != nil {
 		return nil, err

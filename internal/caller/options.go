@@ -17,6 +17,7 @@ import (
 // settings are the call options of one call.
 type settings struct {
 	waitForReady     bool
+	staticMethod     bool
 	maxSend, maxRecv int // unset is negative
 	retryBuffer      int
 	authority        string
@@ -43,7 +44,9 @@ func (s *settings) apply(opts []grpc.CallOption) (first error) {
 
 func (s *settings) applyOne(opt grpc.CallOption) error {
 	switch o := opt.(type) {
-	case grpc.StaticMethodCallOption, grpc.EmptyCallOption:
+	case grpc.EmptyCallOption:
+	case grpc.StaticMethodCallOption:
+		s.staticMethod = true
 	case grpc.HeaderCallOption, grpc.TrailerCallOption, grpc.PeerCallOption, grpc.OnFinishCallOption:
 		s.results = append(s.results, opt)
 	case grpc.FailFastCallOption:

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/stats"
 
 	"github.com/godwit/godwit/internal/envelope"
+	"github.com/godwit/godwit/internal/observe"
 )
 
 // report tells the stats handlers of an event, unless they have had End.
@@ -27,15 +28,38 @@ func (a *attempt) deliver(event stats.RPCStats) {
 func (a *attempt) reportBegin(transparent bool) {
 	c := a.call
 	a.began = time.Now()
-	info := &stats.RPCTagInfo{FullMethodName: c.method, FailFast: !c.waitForReady, NameResolutionDelay: c.waitedForResolver}
-	for _, handler := range c.stats {
-		a.ctx = handler.TagRPC(a.ctx, info)
+	a.observations = a.room[:0]
+	info := stats.RPCTagInfo{FullMethodName: c.method, FailFast: !c.waitForReady, NameResolutionDelay: c.waitedForResolver}
+	for _, handler := range c.client.cfg.Channel.Stats {
+		observer := observe.Of(handler)
+		if observer == nil {
+			a.ctx = handler.TagRPC(a.ctx, new(info))
+			continue
+		}
+		ctx, observation := observer.Begin(a.ctx, observe.Call{RPCTagInfo: info, Known: c.staticMethod})
+		a.ctx = ctx
+		if observation != nil {
+			a.observations = append(a.observations, observation)
+		}
+	}
+	if len(c.stats) == 0 {
+		return
 	}
 	a.report(&stats.Begin{
 		Client: true, BeginTime: a.began, FailFast: !c.waitForReady,
 		IsClientStream: c.kind.ClientStreams, IsServerStream: c.kind.ServerStreams,
 		IsTransparentRetryAttempt: transparent,
 	})
+}
+
+func (a *attempt) endObservations(err error) {
+	outcome := observe.Outcome{Err: err, Elapsed: time.Since(a.began), Sent: a.bytesSent.Load(), Received: a.bytesReceived.Load()}
+	if a.exchange != nil {
+		outcome.Server = a.conn.Remote
+	}
+	for _, observation := range a.observations {
+		observation.End(a.ctx, outcome)
+	}
 }
 
 func (a *attempt) reportOutHeader(picked metadata.MD) {
@@ -66,6 +90,9 @@ type sent struct {
 }
 
 func (a *attempt) reportOutPayload(m sent) {
+	if a.call.observed {
+		a.bytesSent.Add(int64(m.compressed))
+	}
 	if len(a.call.stats) > 0 {
 		a.report(&stats.OutPayload{
 			Client: true, SentTime: time.Now(), Payload: m.message,

@@ -25,6 +25,7 @@ var errNoAddresses = errors.New("there are no addresses to connect to")
 type Conn struct {
 	stream.Conn
 	Peer              peer.Peer
+	Remote            string // Peer.Addr as text, for telemetry
 	Scheme, Authority string
 	// Credentials are sent with every call on the connection.
 	// So is Metadata, which the resolver gave with the address.
@@ -88,6 +89,9 @@ func (ch *Channel) dial(ctx context.Context, address resolver.Address, bundle cr
 	}
 	now := conn.Stats()
 	conn.Peer.Addr, conn.Peer.LocalAddr, conn.retired = now.Remote, now.Local, conn.Retired()
+	if now.Remote != nil {
+		conn.Remote = now.Remote.String()
+	}
 	ch.track(conn)
 	return conn, nil
 }

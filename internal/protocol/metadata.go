@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"strings"
@@ -124,6 +125,22 @@ func RequestMetadata(head *stream.Head) metadata.MD {
 		add(":authority", authority)
 	}
 	return md
+}
+
+// RequestValue returns the first value that RequestMetadata has for a name in
+// lower case, or "".
+func RequestValue(head *stream.Head, name string) string {
+	switch {
+	case name == ":authority":
+		return cmp.Or(head.Authority, head.Get("host"))
+	case name == "host" || hidden(name):
+		return ""
+	case !Binary(name):
+		return head.Get(name)
+	}
+	first, _, _ := strings.Cut(head.Get(name), ",")
+	value, _ := DecodeBinary(strings.Trim(first, " \t")) // It was checked when the call was accepted.
+	return string(value)
 }
 
 // ValidateMetadata checks that md can be sent: names of [0-9a-z-_.], and
