@@ -21,7 +21,7 @@ default: headline dropin
 
 all: $(SUITES)
 
-# Everything that any suite builds, for a later run with FLAGS=--no-build.
+# Everything that any suite builds but bin/tonic and bin/ntex, for a later run with FLAGS=--no-build.
 binaries: $(addprefix bin/,$(BINARIES))
 
 # Copies the figures in results/ into ../docs/performance.md and ../docs/chart.svg.
@@ -54,3 +54,31 @@ bin/grpccpp: contestants/grpccpp/server.cc $(addprefix ../internal/demo/,$(PROTO
 		--plugin=protoc-gen-grpc=$$(command -v grpc_cpp_plugin) $(PROTOS)
 	$(CXX) -std=c++17 -O2 -DNDEBUG -pthread -Ibin/cpp -o $@ $< bin/cpp/*/*.cc \
 		$$(pkg-config --cflags --libs grpc++ protobuf)
+
+# The Rust servers need cargo and protoc, and ntex needs a nightly toolchain.
+export CARGO_TARGET_DIR ?= $(CURDIR)/bin/cargo
+NATIVE := RUSTFLAGS='-C target-cpu=native'
+NTEX_CODEGEN := $(CARGO_TARGET_DIR)/ntex-codegen/bin/ntex-grpc
+NTEX_PB := contestants/ntex/src/pb
+
+bin/tonic: bin/pages FORCE
+	$(NATIVE) cargo build --release --locked --manifest-path contestants/tonic/Cargo.toml
+	install $(CARGO_TARGET_DIR)/release/tonic-contestant $@
+
+bin/ntex: bin/pages $(NTEX_PB) FORCE
+	$(NATIVE) cargo +nightly build --release --locked --manifest-path contestants/ntex/Cargo.toml
+	install $(CARGO_TARGET_DIR)/release/ntex-contestant $@
+
+$(NTEX_PB): $(addprefix ../internal/demo/,$(PROTOS)) protos/shop.proto | $(NTEX_CODEGEN)
+	rm -rf $@ && mkdir $@
+	for proto in $^; do \
+		$(NTEX_CODEGEN) $$proto unnamed.rs --out-dir $@ --include-dir $$(dirname $$proto) --optional-messages; \
+	done
+
+$(NTEX_CODEGEN):
+	cargo +nightly install --debug --locked --root $(CARGO_TARGET_DIR)/ntex-codegen ntex-grpc-codegen@1.0.0
+
+# List's replies, for the servers that cannot import the corpus.
+bin/pages: $(wildcard internal/corpus/*.go) protos/shop.proto
+	rm -rf $@
+	go run ./pages $@

@@ -23,7 +23,7 @@ x-replay: &replay
   client: >-
     bin/replay --address ${address} --call ${call} --connections ${connections} --concurrency ${concurrency}
     --warmup ${warmup} --duration ${duration}
-x-everyone: &everyone [grpc-go, Godwit, grpc-go tuned, ServeHTTP, connect-go, gRPC C++]
+x-everyone: &everyone [grpc-go, Godwit, grpc-go tuned, ServeHTTP, connect-go, gRPC C++, tonic, ntex]
 x-pair: &pair [grpc-go, Godwit]
 x-finalists: &finalists [grpc-go, Godwit, grpc-go tuned]
 
@@ -49,6 +49,13 @@ contestants:
   - name: gRPC C++
     build: make bin/grpccpp
     start: bin/grpccpp ${address}
+  # A build that exits with 77 is shown as not run.
+  - name: tonic
+    build: cargo --version && protoc --version || exit 77; make bin/tonic
+    start: bin/tonic ${address} bin/pages
+  - name: ntex
+    build: rustup run nightly cargo --version && protoc --version || exit 77; make bin/ntex
+    start: bin/ntex ${address} bin/pages
   # These call the faster server, since a client that waits pays for being woken.
   - name: grpc-go client
     build: make bin/godwit bin/grpcgo
@@ -101,17 +108,17 @@ scenarios:
 
   - name: list
     <<: *replay
-    contestants: *pair
+    contestants: [grpc-go, Godwit, tonic, ntex]
     load: {call: shop.v1.Orders/List}
   - name: list echoed
     <<: *replay
     duration: &long 1s # so that the 60 calls in flight at either end are a small share
-    contestants: &decoders [grpc-go, Godwit, Godwit batch]
+    contestants: [grpc-go, Godwit, Godwit batch, tonic, ntex]
     load: {call: shop.v1.Orders/Echo}
   - name: ingest
     <<: *replay
     duration: *long
-    contestants: *decoders
+    contestants: [grpc-go, Godwit, Godwit batch]
     load: {call: opentelemetry.proto.collector.trace.v1.TraceService/Export}
   - name: list with gzip
     <<: *replay

@@ -1,9 +1,11 @@
 package compare
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"debug/buildinfo"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -50,7 +52,11 @@ func (r *runner) runBuild(ctx context.Context, c *suite.Contestant) *result.Fail
 	}
 	defer context.AfterFunc(ctx, build.Stop)()
 	defer build.Stop()
-	if err := build.Wait(); err != nil {
+	err = build.Wait()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitNotRun {
+		return &result.Failure{NotRun: true, Reason: cmp.Or(build.Tail.String(), "this machine cannot build it")}
+	}
+	if err != nil {
 		return failure(build, "the build failed: %v", err)
 	}
 	return nil

@@ -140,6 +140,16 @@ scenarios:
 	}
 }
 
+func TestABuildMayDeclineToRun(t *testing.T) {
+	tr := newTrial(t, contestants("plain")+`  - {name: foreign, build: echo no toolchain; exit 77, start: './x ${address}'}
+scenarios: [{name: echo, rounds: 1}]`)
+	run := tr.run()
+	tr.expect([2]string{"plain", "reference"}, [2]string{"foreign", "not run"}, [2]string{"no toolchain", ""})
+	if err := Faults(tr.suite, tr.Selection, run); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestRepliesThatHoldATimeAreNotCompared(t *testing.T) {
 	tr := newTrial(t, contestants("stamping", "plain")+"scenarios: [{name: echo, rounds: 2}]")
 	run := tr.run()

@@ -26,7 +26,8 @@ const (
 	maxOutput = 256 << 20
 	// minHeapCoverage is the share of a window from which its allocations are still estimated.
 	minHeapCoverage = 0.5
-	// exitNotRun is a client's way to say that the machine is too small for a scenario.
+	// exitNotRun is a client's way to say that the machine is too small for a
+	// scenario, and a build's that the machine lacks its toolchain.
 	exitNotRun = 77
 )
 
