@@ -136,7 +136,7 @@ func (d *decoder) message(t *table, p unsafe.Pointer, b []byte, group protowire.
 		case kindPacked:
 			d.packed(t, f, at, b[i-int(v):i])
 		case kindMap:
-			understood = d.entry(f, at, b[i-int(v):i], b[i:])
+			understood = d.entry(f, at, b[i-int(v):i])
 		}
 		if !understood {
 			i = d.delegate(t, p, b, start)

@@ -116,9 +116,9 @@ func extend[T any](d *decoder, list *[]T, c *class, n, room int) []T {
 	held := len(*list)
 	switch {
 	case held+n <= cap(*list):
-	case held > 0:
+	case held > 0 || room > maxLookahead: // More may follow, so use all of the allocation.
 		*list = slices.Grow(*list, room)
-	case d.slabs && room <= maxLookahead:
+	case d.slabs:
 		*list = unsafe.Slice((*T)(d.carve(c, room)), room)
 	default:
 		*list = make([]T, room)

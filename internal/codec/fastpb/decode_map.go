@@ -16,8 +16,7 @@ type half struct {
 }
 
 // entry adds the entry in b to the map at at, and reports whether it understood it.
-// The bytes in rest follow it.
-func (d *decoder) entry(f *field, at unsafe.Pointer, b, rest []byte) bool {
+func (d *decoder) entry(f *field, at unsafe.Pointer, b []byte) bool {
 	m := f.mapping
 	var key, value half
 	if !m.split(b, &key, &value) || d.depthLeft <= minDepthLeft {
@@ -37,7 +36,7 @@ func (d *decoder) entry(f *field, at unsafe.Pointer, b, rest []byte) bool {
 		d.depthLeft++
 	}
 	if *(*unsafe.Pointer)(at) == nil {
-		m.create(at, 1+countRun(f, rest, 0))
+		m.create(at)
 	}
 	m.put(m, at, entry)
 	return true

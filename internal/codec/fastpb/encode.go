@@ -128,7 +128,7 @@ func (e *encoder) message(t *table, p unsafe.Pointer, n int) int {
 			n = e.entries(f, at, n)
 			continue
 		case kindUnknown:
-			n = e.raw(*(*string)(at), n)
+			n = e.run(*(*string)(at), n)
 			continue
 		}
 		if v < 0x80 && n <= e.limit {

@@ -59,7 +59,7 @@ func (e *encoder) packed(f *field, at unsafe.Pointer, n int) int {
 		}
 	} else {
 		// These are stored as they are encoded.
-		n = e.raw(unsafe.String((*byte)(list.pointer), list.first*uint64(f.element.size())), n)
+		n = e.run(unsafe.String((*byte)(list.pointer), list.first*uint64(f.element.size())), n)
 	}
 	return e.head(f, uint64(n-before), n)
 }

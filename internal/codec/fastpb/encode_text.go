@@ -3,6 +3,7 @@
 package fastpb
 
 import (
+	"math"
 	"unicode/utf8"
 	"unsafe"
 )
@@ -11,9 +12,9 @@ import (
 // one go, in a few words that may overlap. The list row of the benchmarks pays for it.
 func (e *encoder) text(f *field, s string, n int) int {
 	size := len(s)
-	if size >= 0x80 || n+size > e.limit {
+	if uint(size) >= 0x80 || n+size > e.limit {
+		n = e.run(s, n)
 		e.checkText(f, s)
-		n = e.raw(s, n)
 		return e.head(f, uint64(size), n)
 	}
 	n += size
@@ -41,8 +42,18 @@ func (e *encoder) text(f *field, s string, n int) int {
 	return n + int(f.tagSize) + 1
 }
 
+// run is raw for bytes of the message. Their length may be any number, even a negative
+// one, if they were reached through a oneof while another goroutine switched it.
+func (e *encoder) run(s string, n int) int {
+	if uint(len(s)) > math.MaxInt32 {
+		e.fail()
+		return n
+	}
+	return e.raw(s, n)
+}
+
 func (e *encoder) checkText(f *field, s string) {
-	if f.utf8 && !utf8.ValidString(s) {
+	if f.utf8 && !e.failed && !utf8.ValidString(s) {
 		e.fail()
 	}
 }

@@ -30,7 +30,8 @@ type mapping struct {
 	key, value *field
 	signed     bool // The keys sort as signed numbers.
 
-	create  func(at unsafe.Pointer, size int)
+	// create reserves no room, since the entries ahead may all have one key.
+	create  func(at unsafe.Pointer)
 	put     func(m *mapping, at unsafe.Pointer, entry pair)
 	collect func(m *mapping, at unsafe.Pointer, into []pair) []pair
 }
@@ -96,7 +97,7 @@ func (f *field) placeInPair(offset uintptr) {
 // adds enough keys for the map to be hashed and to grow.
 func (m *mapping) agreesWithReflect(typ reflect.Type) bool {
 	holder := reflect.New(typ)
-	m.create(holder.UnsafePointer(), 0)
+	m.create(holder.UnsafePointer())
 	keys := make([]pair, 20)
 	if m.key.kind == kindBool {
 		keys = keys[:2]
@@ -152,7 +153,7 @@ func mappingFrom[K comparable](value kind) *mapping {
 
 func newMapping[K comparable, V any]() *mapping {
 	return &mapping{
-		create: func(at unsafe.Pointer, size int) { *(*map[K]V)(at) = make(map[K]V, size) },
+		create: func(at unsafe.Pointer) { *(*map[K]V)(at) = map[K]V{} },
 		put: func(m *mapping, at unsafe.Pointer, entry pair) {
 			p := unsafe.Pointer(&entry)
 			key := *(*K)(unsafe.Add(p, m.key.offset))

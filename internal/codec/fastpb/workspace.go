@@ -118,6 +118,11 @@ func (d *decoder) refill(c *class, n int) {
 func (d *decoder) window(b []byte) []byte {
 	w := d.space
 	start := w.windowRest - cap(b)
+	if start < 0 && w.window != nil {
+		// A map's value may come before its key. A window that went back for it
+		// would be copied again at every level of nested maps.
+		return bytes.Clone(b)
+	}
 	if start < 0 || start+len(b) > len(w.window) {
 		w.window = bytes.Clone(b[:min(cap(b), windowSize)])
 		w.windowRest = cap(b)
