@@ -29,6 +29,22 @@ func Compressors() string {
 	return strings.Join(slices.DeleteFunc(names, func(name string) bool { return encoding.GetCompressor(name) == nil }), ",")
 }
 
+// These are set while the program initialises, and only read afterwards.
+var replaced, substitute encoding.Compressor
+
+// Substitute makes Compress and Decompress use faster wherever they are given
+// registered, which must be a pointer. It may be called only from an init function.
+func Substitute(registered, faster encoding.Compressor) {
+	replaced, substitute = registered, faster
+}
+
+func fastest(compressor encoding.Compressor) encoding.Compressor {
+	if compressor == replaced {
+		return substitute
+	}
+	return compressor
+}
+
 // An Encoded is a message ready to be framed.
 type Encoded struct {
 	Buf        *buffer.Buf
@@ -62,7 +78,7 @@ func Encode(c Codec, compressor encoding.Compressor, message any) (Encoded, erro
 // Compress returns data compressed, in a buffer with buffer.Headroom.
 func Compress(compressor encoding.Compressor, data []byte) (*buffer.Buf, error) {
 	out := buffer.Get(len(data) / 4)
-	w, err := compressor.Compress(out)
+	w, err := fastest(compressor).Compress(out)
 	if err == nil {
 		_, err = w.Write(data)
 		err = errors.Join(err, w.Close())
@@ -76,7 +92,7 @@ func Compress(compressor encoding.Compressor, data []byte) (*buffer.Buf, error) 
 // Decompress expands data to at most limit bytes. Its errors are statuses, in
 // grpc-go's words.
 func Decompress(compressor encoding.Compressor, data []byte, limit int) (*buffer.Buf, error) {
-	r, err := compressor.Decompress(bytes.NewReader(data))
+	r, err := fastest(compressor).Decompress(bytes.NewReader(data))
 	if err != nil {
 		return nil, status.Errorf(codes.Internal, "grpc: failed to decompress the message: %v", err)
 	}
