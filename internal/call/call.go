@@ -34,25 +34,26 @@ type serverCall struct {
 	ctx      context.Context // the handler's: this call, as stats handlers tagged it
 	deadline time.Time       // zero for none
 
+	// The bytes of messages, counted only for observers.
+	bytesSent, bytesReceived atomic.Int64
+
 	// The receiver's own.
 	decompressor encoding.Compressor
 	received     bool
 
-	// The bytes of messages, counted only for observers.
-	bytesSent, bytesReceived atomic.Int64
-
-	unwatched atomic.Bool // the stream's Watch has been put off
 	active    bool        // counted under MaxActive; the handler's goroutine's own
+	unwatched atomic.Bool // the stream's Watch has been put off
 
 	// sendMu is held while sending, and is taken before mu.
 	sendMu sync.Mutex
 
-	mu      sync.Mutex // guards the fields below
-	started bool       // the header has been sent
-	ended   bool       // and the status
-	ending  bool       // sendMu has been taken to send the status
-	err     error      // the context's
-	extras  *extras
+	mu       sync.Mutex  // guards the fields below
+	started  bool        // the header has been sent
+	ended    bool        // and the status
+	ending   bool        // sendMu has been taken to send the status
+	err      error       // the context's
+	metadata metadata.MD // the request's, once it has been asked for
+	extras   *extras
 }
 
 // extras is guarded by the call's mu.
@@ -62,7 +63,6 @@ type extras struct {
 	// sendWatch runs from the end of a followed context until the status is sent.
 	sendWatch *time.Timer
 	children  *child
-	incoming  metadata.MD
 
 	header, trailer metadata.MD
 	compressor      encoding.Compressor

@@ -210,11 +210,10 @@ func (ctx *callContext) String() string { return "godwit call " + ctx.name }
 func (c *serverCall) incoming() metadata.MD {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	x := c.more()
-	if x.incoming == nil {
-		x.incoming = c.exchange.Metadata()
+	if c.metadata == nil {
+		c.metadata = c.exchange.Metadata()
 	}
-	return x.incoming
+	return c.metadata
 }
 
 // A child is a derived context's way to be cancelled.

@@ -30,12 +30,11 @@ type Block struct {
 	unique    bool   // not worth caching
 	malformed string // why no kind of message may hold these fields
 	notInH2   string // a field that HTTP/2 forbids in requests
-	inline    [6]stream.Field
 }
 
-func newBlock(wireLen int) *Block {
+func newBlock(wireLen, fields int) *Block {
 	b := &Block{ContentLength: -1}
-	b.Head.Fields, b.Head.WireLen = b.inline[:0], wireLen
+	b.Head.Fields, b.Head.WireLen = make([]stream.Field, 0, fields), wireLen
 	return b
 }
 
@@ -108,10 +107,10 @@ func (b *Block) HasPseudo() bool { return b.pseudo != 0 }
 // HTTP/1.1 connection (RFC 9113, section 8.2.2).
 func (b *Block) HasConnectionField() bool { return b.notInH2 != "" }
 
-// Tolerated returns the block's content length and its RequestFault as grpc-go's
-// server sees them. In a gRPC request that minds no content-length, and no
-// connection-specific field but "connection" itself, so gateways that copy every
-// HTTP header into metadata work with it.
+// Tolerated returns the content length and the RequestFault by the looser rules of
+// grpc-go's server. In a gRPC request, that server ignores content-length and every
+// connection-specific field except "connection" itself. Gateways that copy all HTTP
+// headers into metadata depend on this.
 func (b *Block) Tolerated() (contentLength int64, fault string) {
 	if b.notInH2 == "" && b.ContentLength < 0 {
 		return b.ContentLength, b.RequestFault()

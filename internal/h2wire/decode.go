@@ -19,6 +19,10 @@ const (
 	// limited by number too: one for every bytesPerField of the list limit.
 	bytesPerField = 512
 	minFieldLimit = 1024
+
+	// A new block has room for at least and at most this many fields.
+	minExpectedFields = 4
+	maxExpectedFields = 32
 )
 
 var errTruncated = errors.New("field block ends inside a field")
@@ -34,6 +38,10 @@ type Decoder struct {
 	cache        []cachedBlock
 	cacheChanges uint64
 	cacheNext    int
+
+	// recentFields are the numbers of fields in the last two blocks, which may be a
+	// head and trailers. The next block gets room for as many.
+	recentFields [2]uint8
 }
 
 type cachedBlock struct {
@@ -79,7 +87,7 @@ func (d *Decoder) Decode(wire []byte) (*Block, error) {
 
 func (d *Decoder) decode(p []byte) (*Block, int, error) {
 	var (
-		block       = newBlock(len(p))
+		block       = newBlock(len(p), int(max(d.recentFields[0], d.recentFields[1], minExpectedFields)))
 		size, count int
 		maxFields   = max(d.maxList/bytesPerField, minFieldLimit)
 	)
@@ -118,6 +126,7 @@ func (d *Decoder) decode(p []byte) (*Block, int, error) {
 			}
 		}
 	}
+	d.recentFields = [2]uint8{d.recentFields[1], uint8(min(len(block.Head.Fields), maxExpectedFields))}
 	return block, size, nil
 }
 
@@ -193,9 +202,12 @@ func readString(p []byte) (string, []byte, error) {
 		return "", nil, err
 	case size > len(p):
 		return "", nil, errTruncated
-	case coded:
-		s, err := hpack.HuffmanDecodeToString(p[:size])
-		return s, p[size:], err
+	case !coded:
+		return string(p[:size]), p[size:], nil
 	}
-	return string(p[:size]), p[size:], nil
+	s, short := decodeShortCodes(p[:size])
+	if !short {
+		s, err = hpack.HuffmanDecodeToString(p[:size])
+	}
+	return s, p[size:], err
 }

@@ -1,8 +1,6 @@
 package h2wire
 
 import (
-	"slices"
-
 	"github.com/godwit/godwit/internal/stream"
 )
 
@@ -51,9 +49,11 @@ const smallTable = 16 // entries
 
 // A table is a dynamic table (RFC 7541, section 2.3.2).
 type table struct {
-	entries     []entry // oldest first
-	size, limit int
-	changes     uint64 // grows whenever an index changes its meaning
+	// entries, oldest first, slide through array as they are evicted. Most clients add
+	// a deadline to the table with each call, so they are not moved each time.
+	entries, array []entry
+	size, limit    int
+	changes        uint64 // grows whenever an index changes its meaning
 }
 
 // index converts a position in entries to an HPACK index, and back.
@@ -65,12 +65,27 @@ func (t *table) add(e entry) {
 	if size > t.limit {
 		return
 	}
-	// Most tables stay small for as long as their connection lasts, so doubling would waste much of them.
-	if n := len(t.entries); n == cap(t.entries) && n < smallTable {
-		t.entries = append(make([]entry, 0, n+2), t.entries...)
+	if len(t.entries) == cap(t.entries) {
+		t.makeRoom()
 	}
 	t.entries = append(t.entries, e)
 	t.size += size
+}
+
+// makeRoom moves the entries to the front of an array that has room behind them.
+func (t *table) makeRoom() {
+	n := len(t.entries)
+	// Most tables stay small for as long as their connection lasts, so doubling would waste much of them.
+	needed, ample := n+1, n+2
+	if n >= smallTable {
+		needed, ample = n+n/8, n+n/2
+	}
+	if len(t.array) < needed {
+		t.array = make([]entry, ample)
+	}
+	copy(t.array, t.entries)
+	clear(t.array[n:])
+	t.entries = t.array[:n]
 }
 
 func (t *table) resize(limit int) {
@@ -84,5 +99,6 @@ func (t *table) evict(target int) {
 	for ; t.size > target && n < len(t.entries); n++ {
 		t.size -= FieldSize(t.entries[n].Field)
 	}
-	t.entries = slices.Delete(t.entries, 0, n)
+	clear(t.entries[:n])
+	t.entries = t.entries[n:]
 }

@@ -1,7 +1,6 @@
 package protocol
 
 import (
-	"cmp"
 	"encoding/base64"
 	"fmt"
 	"strings"
@@ -95,44 +94,57 @@ func hidden(name string) bool {
 // caller has checked the head's binary fields with AddField.
 func RequestMetadata(head *stream.Head) metadata.MD {
 	size := 1 // a map of up to eight is a third of the size of the next
-	for _, f := range head.Fields {
-		if !hidden(f.Name) {
+	for i := range head.Fields {
+		if !hidden(head.Fields[i].Name) {
 			size++
 		}
 	}
 	md := make(metadata.MD, size)
-	// One array backs every first value; the capped slices keep appends apart.
-	values := make([]string, 0, size)
+	// One array backs every value; the capped slices keep appends apart.
+	values := make([]string, size)
 	add := func(name, value string) {
-		values = append(values, value)
-		md[name] = values[len(values)-1 : len(values) : len(values)]
+		values[0] = value
+		md[name], values = values[:1:1], values[1:]
 	}
-	authority := head.Authority
 	for _, f := range head.Fields {
-		switch {
-		case f.Name == "host":
-			if authority == "" {
-				authority = f.Value
-			}
-		case hidden(f.Name):
-		case Binary(f.Name) || md[f.Name] != nil:
-			_ = AddField(md, f) // checked when the call was accepted
-		default:
-			add(f.Name, f.Value)
+		if f.Name == "host" || hidden(f.Name) {
+			continue
+		}
+		// A name is seldom repeated, so that is found out afterwards, saving a look-up.
+		names := len(md)
+		add(f.Name, f.Value)
+		if repeated := len(md) == names; repeated {
+			clear(md)
+			addEveryField(md, head)
+			break
+		}
+		if Binary(f.Name) {
+			md[f.Name] = nil
+			_ = AddField(md, f) // It was checked when the call was accepted.
 		}
 	}
-	if authority != "" {
+	if authority := RequestValue(head, ":authority"); authority != "" {
 		add(":authority", authority)
 	}
 	return md
+}
+
+func addEveryField(md metadata.MD, head *stream.Head) {
+	for _, f := range head.Fields {
+		if f.Name != "host" && !hidden(f.Name) {
+			_ = AddField(md, f) // It was checked when the call was accepted.
+		}
+	}
 }
 
 // RequestValue returns the first value that RequestMetadata has for a name in
 // lower case, or "".
 func RequestValue(head *stream.Head, name string) string {
 	switch {
+	case name == ":authority" && head.Authority != "":
+		return head.Authority
 	case name == ":authority":
-		return cmp.Or(head.Authority, head.Get("host"))
+		return head.Get("host")
 	case name == "host" || hidden(name):
 		return ""
 	case !Binary(name):

@@ -78,6 +78,9 @@ func ParseRequest(head *stream.Head, base string, req *protocol.Request) *Refusa
 		case "host":
 			hosts++
 		default:
+			if !protocol.Binary(f.Name) {
+				continue
+			}
 			if err := protocol.AddField(nil, f); err != nil {
 				malformed = refuse(http.StatusBadRequest, codes.Internal, "%v", err)
 			}
