@@ -179,14 +179,17 @@ func (e *encoder) stockMessage(t *table, p unsafe.Pointer, n int) int {
 	if p == nil && t.plain {
 		return n
 	}
-	part, err := marshalStock(t.message(p), e.sorted)
-	if err != nil {
+	m := t.message(p)
+	part, err := marshalStock(m, e.sorted)
+	defer part.Free()
+	// Package proto refuses a part that is not of the size that it announced, such as
+	// a message set with unknown fields.
+	sizing := proto.MarshalOptions{Deterministic: e.sorted, UseCachedSize: true}
+	if err != nil || part.Len() != sizing.Size(m) {
 		e.fail()
 		return n
 	}
-	n = e.raw(unsafe.String(unsafe.SliceData(part.Bytes()), part.Len()), n)
-	part.Free()
-	return n
+	return e.raw(unsafe.String(unsafe.SliceData(part.Bytes()), part.Len()), n)
 }
 
 func (e *encoder) group(f *field, p unsafe.Pointer, n int) int {
