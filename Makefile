@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 .DEFAULT_GOAL := help
 
-MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod examples/*/go.mod))
+MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod examples/*/go.mod)) conformance/codec
 TESTFLAGS ?=
 FUZZTIME ?= 10s
 SOAKTIME ?= 20m
@@ -22,6 +22,10 @@ test: ## Test the library, the commands and the examples; needs only Go (TESTFLA
 test-grpc: ## Test the drop-in forms on the oldest and newest grpc-go; GRPC=all or GRPC=v1.83.2 picks others
 	TESTFLAGS='$(TESTFLAGS)' PACKAGES='$(PACKAGES)' scripts/test-grpc.sh $(GRPC)
 
+.PHONY: test-codec
+test-codec: ## Hold the protobuf codec against package proto in several builds; BUILDS=purego picks some
+	TESTFLAGS='$(TESTFLAGS)' scripts/test-codec.sh $(BUILDS)
+
 .PHONY: lint
 lint: ## Run golangci-lint on every module
 	@linter=$$(scripts/tool.sh golangci-lint); status=0; \
@@ -33,7 +37,7 @@ lint: ## Run golangci-lint on every module
 .PHONY: conformance
 conformance: ## Install the outside peers, then run the conformance suites
 	conformance/install-peers.sh
-	go -C conformance test $(TESTFLAGS) ./...
+	go -C conformance test $(TESTFLAGS) work
 
 .PHONY: bench
 bench: ## Measure Godwit beside the other stacks

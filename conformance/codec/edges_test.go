@@ -132,6 +132,12 @@ func TestSignallingNaNInAMapIsQuieted(t *testing.T) {
 	compareMarshal(t, got)
 }
 
+func TestMessageSetWithUnknownFieldsIsRefused(t *testing.T) {
+	m := typeNamed("goproto.proto.messageset.MessageSetContainer").New()
+	m.Mutable(m.Descriptor().Fields().Get(0)).Message().SetUnknown(varint(1, 1))
+	compareMarshal(t, m.Interface())
+}
+
 func TestMessagesWithoutAGeneratedStruct(t *testing.T) {
 	g := newGenerator(*seed, 0)
 	dynamic := dynamicpb.NewMessageType(typeNamed(proto3Types).Descriptor())

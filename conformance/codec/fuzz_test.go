@@ -12,14 +12,14 @@ func seedInputs(add func(index uint16, data []byte)) {
 	for i := range 4 * len(richNames) {
 		g := newGenerator(0, uint64(i))
 		g.left = 12
-		add(uint16(i), g.appendFields(nil, weightedTypes()[i].Descriptor(), 0))
+		add(uint16(2*i), g.appendFields(nil, typeAt(2*i).Descriptor(), 0))
 	}
 }
 
 func FuzzUnmarshal(f *testing.F) {
-	seedInputs(func(index uint16, data []byte) { f.Add(index, uint8(index), data) })
+	seedInputs(func(index uint16, data []byte) { f.Add(index, uint8(index/2), data) })
 	f.Fuzz(func(t *testing.T, index uint16, options uint8, data []byte) {
-		mt := weightedTypes()[int(index)%len(weightedTypes())]
+		mt := typeAt(int(index))
 		o := everyOption[int(options)%len(everyOption)]
 		compareUnmarshal(t, mt, data, nil, o)
 		compareUnmarshal(t, mt, slices.Concat(padding, data), slices.Concat(data, data), o)
@@ -31,7 +31,7 @@ func FuzzUnmarshal(f *testing.F) {
 func FuzzMarshal(f *testing.F) {
 	seedInputs(func(index uint16, data []byte) { f.Add(index, uint64(index), data) })
 	f.Fuzz(func(t *testing.T, index uint16, seed uint64, data []byte) {
-		mt := weightedTypes()[int(index)%len(weightedTypes())]
+		mt := typeAt(int(index))
 		g := newGenerator(seed, 0)
 		decoded := mt.New().Interface()
 		_ = proto.Unmarshal(data, decoded)

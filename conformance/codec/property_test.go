@@ -12,16 +12,16 @@ import (
 )
 
 var (
-	seed   = flag.Uint64("codec.seed", 1, "the seed of the property tests")
-	rounds = flag.Int("codec.rounds", 1, "how many times the property tests go through the types")
+	seed  = flag.Uint64("codec.seed", 1, "the seed of the property tests")
+	cases = flag.Int("codec.cases", defaultCases, "how many cases each property test tries")
 )
 
-// forEachType runs a property on every type, and many times on the rich ones.
+// forEachType runs a property on rich types and on all types in turn. Every type has
+// had its turn once there have been twice as many cases as there are types.
 func forEachType(t *testing.T, property func(*testing.T, *generator, protoreflect.MessageType)) {
 	t.Parallel()
-	types := weightedTypes()
-	for i := range *rounds * len(types) {
-		mt := types[i%len(types)]
+	for i := range *cases {
+		mt := typeAt(i + 100*int(*seed%1000))
 		t.Run(fmt.Sprint(i), func(t *testing.T) { property(t, newGenerator(*seed, uint64(i)), mt) })
 	}
 }

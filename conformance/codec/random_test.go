@@ -176,6 +176,9 @@ func (g *generator) scalar(fd protoreflect.FieldDescriptor) protoreflect.Value {
 // nil values of maps, nil wrappers of oneofs, empty slices and maps that are not nil,
 // and signalling NaNs of 32 bits.
 func (g *generator) roughen(m proto.Message) {
+	if isIrregular(m) {
+		return // Its parts panic if they are nil.
+	}
 	walk(reflect.ValueOf(m), func(v reflect.Value) {
 		if !v.CanSet() || !g.oneIn(8) {
 			return

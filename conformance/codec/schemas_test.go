@@ -50,14 +50,13 @@ var allTypes = sync.OnceValue(func() []protoreflect.MessageType {
 	return types
 })
 
-// weightedTypes is allTypes and as many again of the rich ones, which come first.
-var weightedTypes = sync.OnceValue(func() []protoreflect.MessageType {
-	var types []protoreflect.MessageType
-	for i := range allTypes() {
-		types = append(types, typeNamed(richNames[i%len(richNames)]))
+// typeAt returns a rich type for an even index, and any type for an odd one.
+func typeAt(index int) protoreflect.MessageType {
+	if index%2 == 0 {
+		return typeNamed(richNames[index/2%len(richNames)])
 	}
-	return append(types, allTypes()...)
-})
+	return allTypes()[index/2%len(allTypes())]
+}
 
 func typeNamed(name protoreflect.FullName) protoreflect.MessageType {
 	mt, err := protoregistry.GlobalTypes.FindMessageByName(name)
@@ -115,7 +114,7 @@ func excuseFor(m proto.Message) string {
 	switch {
 	case !strings.Contains(typ.PkgPath(), "/testprotos/") && !strings.Contains(typ.PkgPath(), "/types/"):
 		return "it is a wrapper around an old struct"
-	case strings.HasSuffix(typ.PkgPath(), "/irregular"):
+	case isIrregular(m):
 		return "it holds messages that are not structs"
 	case shapeOf(typ).lazy:
 		return "it has lazy fields"
@@ -123,4 +122,8 @@ func excuseFor(m proto.Message) string {
 		return "it is a message set"
 	}
 	return ""
+}
+
+func isIrregular(m proto.Message) bool {
+	return m.ProtoReflect().Descriptor().FullName() == "goproto.proto.irregular.Message"
 }
