@@ -37,6 +37,9 @@ contestants:
   - name: Godwit batch
     build: make bin/godwit
     start: bin/godwit serve --listen ${address} --pprof ${pprof} --batch
+  - name: Godwit otelrpc
+    build: make bin/godwit
+    start: bin/godwit serve --listen ${address} --pprof ${pprof} --otelrpc
   - name: grpc-go tuned
     build: make bin/grpcgo
     start: bin/grpcgo serve --listen ${address} --pprof ${pprof} --tuned
@@ -128,7 +131,7 @@ scenarios:
     load: {call: shop.v1.Orders/List}
   - name: production
     <<: *replay
-    contestants: *finalists
+    contestants: [grpc-go, Godwit, Godwit otelrpc, grpc-go tuned]
     args: --tls --production
     client-args: --tls --production --request ${request}
     load: *complex

@@ -71,7 +71,7 @@ func serverOptions(setup contestant.Setup) ([]godwit.ServerOption, error) {
 		options = append(options, godwit.BatchAllocation())
 	}
 	if *grpcstack.Production {
-		telemetry, err := grpcstack.Telemetry()
+		telemetry, err := newTelemetry()
 		if err != nil {
 			return nil, err
 		}

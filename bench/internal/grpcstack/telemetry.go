@@ -11,16 +11,31 @@ import (
 	"google.golang.org/grpc/stats"
 )
 
-// Telemetry is otelgrpc on the real SDK: metrics on, and 1% of traces sampled
-// and batched to an exporter that drops them.
+// SDK is what every contestant's telemetry records to.
+type SDK struct {
+	Traces     *trace.TracerProvider
+	Metrics    *metric.MeterProvider
+	Propagator propagation.TextMapPropagator
+}
+
+// NewSDK has metrics on, and 1% of traces sampled and batched to an exporter that drops them.
+func NewSDK() SDK {
+	return SDK{
+		Traces: trace.NewTracerProvider(
+			trace.WithSampler(trace.ParentBased(trace.TraceIDRatioBased(0.01))),
+			trace.WithBatcher(tracetest.NewNoopExporter()),
+		),
+		Metrics:    metric.NewMeterProvider(metric.WithReader(metric.NewManualReader())),
+		Propagator: propagation.TraceContext{},
+	}
+}
+
+// Telemetry is otelgrpc on that SDK.
 func Telemetry() (stats.Handler, error) {
-	traces := trace.NewTracerProvider(
-		trace.WithSampler(trace.ParentBased(trace.TraceIDRatioBased(0.01))),
-		trace.WithBatcher(tracetest.NewNoopExporter()),
-	)
+	sdk := NewSDK()
 	return otelgrpc.NewServerHandler(
-		otelgrpc.WithTracerProvider(traces),
-		otelgrpc.WithMeterProvider(metric.NewMeterProvider(metric.WithReader(metric.NewManualReader()))),
-		otelgrpc.WithPropagators(propagation.TraceContext{}),
+		otelgrpc.WithTracerProvider(sdk.Traces),
+		otelgrpc.WithMeterProvider(sdk.Metrics),
+		otelgrpc.WithPropagators(sdk.Propagator),
 	), nil
 }
