@@ -11,45 +11,51 @@ import (
 
 // Strings of up to maxRepeated bytes that recur in a message, as the keys of maps
 // and attributes do, are allocated once. The ingest row of the benchmarks pays for it.
-const maxRepeated = 64
+const maxRepeated = 4 * wordSize
 
 // text returns b as a string, or false if it is not valid for the field.
 func (d *decoder) text(f *field, b []byte) (string, bool) {
-	if len(b) == 0 {
+	size := len(b)
+	if size == 0 {
 		return "", true
 	}
-	if d.space == nil || len(b) > maxRepeated || cap(b) < wordSize {
+	if size > maxRepeated || cap(b) < maxRepeated {
 		if f.utf8 && !utf8.Valid(b) {
 			return "", false
 		}
 		return d.copyText(b), true
 	}
 
-	// The first and the last word overlap in a short string.
-	first := binary.LittleEndian.Uint64(b[:wordSize])
-	last := first << (uint(-8*len(b)) & 63)
-	if len(b) < wordSize {
-		first = last
-	} else {
-		last = binary.LittleEndian.Uint64(b[len(b)-wordSize:])
-	}
-	seen := first | last
-	for i := wordSize; i < len(b)-wordSize; i += wordSize {
-		seen |= binary.LittleEndian.Uint64(b[i:])
-	}
-	if seen&highBits != 0 && f.utf8 && !utf8.Valid(b) {
+	// Masking a fixed number of words spares the processor a guess at the length.
+	padded := (*[maxRepeated]byte)(b[:maxRepeated])
+	mask := (*[maxRepeated]byte)(prefixMasks[maxRepeated-size:])
+	w0 := binary.LittleEndian.Uint64(padded[0:]) & binary.LittleEndian.Uint64(mask[0:])
+	w1 := binary.LittleEndian.Uint64(padded[8:]) & binary.LittleEndian.Uint64(mask[8:])
+	w2 := binary.LittleEndian.Uint64(padded[16:]) & binary.LittleEndian.Uint64(mask[16:])
+	w3 := binary.LittleEndian.Uint64(padded[24:]) & binary.LittleEndian.Uint64(mask[24:])
+	if (w0|w1|w2|w3)&highBits != 0 && f.utf8 && !utf8.Valid(b) {
 		return "", false
 	}
 	if d.slabs {
-		return unsafe.String(&d.window(b)[0], len(b)), true
+		return unsafe.String(&d.window(b)[0], size), true
 	}
-
-	earlier := d.space.slotFor(first, last)
+	if d.space == nil {
+		return string(b), true
+	}
+	earlier := d.space.slotFor(w0^w2, w1^w3)
 	if *earlier != string(b) {
 		*earlier = string(b)
 	}
 	return *earlier, true
 }
+
+// prefixMasks is maxRepeated bytes of ones, and then as many of zeros.
+var prefixMasks = func() (masks [2 * maxRepeated]byte) {
+	for i := range maxRepeated {
+		masks[i] = 0xff
+	}
+	return masks
+}()
 
 func (d *decoder) copyText(b []byte) string {
 	if d.slabs && len(b) <= maxWindowed {
