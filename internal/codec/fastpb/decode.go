@@ -84,15 +84,14 @@ func (d *decoder) message(t *table, p unsafe.Pointer, b []byte, group protowire.
 			continue
 		}
 
-		// Most fields go on with a varint of one byte, which is a value or a length.
+		// Most fields go on with a short varint, which is a value or a length.
 		var v uint64
 		switch {
 		case f.wire == protowire.BytesType && i < len(b) && b[i] < 0x80 && int(b[i]) < len(b)-i:
 			v = uint64(b[i])
 			i += 1 + int(v)
-		case f.wire == protowire.VarintType && i < len(b) && b[i] < 0x80:
-			v = uint64(b[i])
-			i++
+		case f.wire == protowire.VarintType && i+1 < len(b) && b[i]&b[i+1] < 0x80:
+			v, i = shortVarint(b, i)
 		case f.wire != protowire.StartGroupType:
 			v, i = readValue(f.wire, b, i)
 			if i == stop {

@@ -65,20 +65,19 @@ func (d *decoder) packed(t *table, f *field, at unsafe.Pointer, b []byte) {
 		d.malformed(t)
 		return
 	}
-	count := 0
-	for _, c := range b {
-		count += int(^c >> 7)
-	}
+	count := countVarints(b)
 	array := d.extendNumbers(f.element, at, count, count)
-	i := 0
-	for index := range count {
-		var v uint64
-		v, i = readVarint(b, i)
-		if i == stop {
-			d.malformed(t)
-			return
-		}
-		storeNumber(f.element, array, index, v)
+	var ok bool
+	switch f.element.size() {
+	case 1:
+		ok = readBools(b, unsafe.Slice((*bool)(array), count))
+	case 4:
+		ok = readVarints(b, unsafe.Slice((*uint32)(array), count), f.element == kindSint32)
+	default:
+		ok = readVarints(b, unsafe.Slice((*uint64)(array), count), f.element == kindSint64)
+	}
+	if !ok {
+		d.malformed(t)
 	}
 }
 

@@ -131,9 +131,10 @@ func (e *encoder) message(t *table, p unsafe.Pointer, n int) int {
 			n = e.run(*(*string)(at), n)
 			continue
 		}
-		if v < 0x80 && n <= e.limit {
-			e.store(n, f.tag>>8|v<<56)
-			n += int(f.tagSize) + 1
+		if v < shortLimit && n <= e.limit {
+			word, size := spreadShort(v)
+			e.store(n, word|f.tag>>(8*size&63))
+			n += int(f.tagSize) + size
 		} else {
 			n = e.head(f, v, n)
 		}

@@ -52,16 +52,35 @@ func (e *encoder) list(f *field, at unsafe.Pointer, n int) int {
 // packed writes the numbers of the slice at at as one record.
 func (e *encoder) packed(f *field, at unsafe.Pointer, n int) int {
 	before := n
-	list := *(*cell)(at)
-	if f.element.wire() == protowire.VarintType && f.element != kindBool {
-		for i := int(list.first) - 1; i >= 0; i-- {
-			n = e.varint(varintAt(f.element, list.pointer, i), n)
-		}
-	} else {
-		// These are stored as they are encoded.
+	switch f.element {
+	case kindInt32, kindSint32:
+		n = writeVarints(&e.writer, *(*[]int32)(at), f.element == kindSint32, n)
+	case kindVarint64, kindSint64:
+		n = writeVarints(&e.writer, *(*[]int64)(at), f.element == kindSint64, n)
+	case kindUint32:
+		n = writeVarints(&e.writer, *(*[]uint32)(at), false, n)
+	default: // These are stored as they are encoded.
+		list := *(*cell)(at)
 		n = e.run(unsafe.String((*byte)(list.pointer), list.first*uint64(f.element.size())), n)
 	}
 	return e.head(f, uint64(n-before), n)
+}
+
+func writeVarints[T int32 | uint32 | int64](w *writer, list []T, zigzag bool, n int) int {
+	for i := len(list) - 1; i >= 0; i-- {
+		v := uint64(list[i])
+		if zigzag {
+			v = protowire.EncodeZigZag(int64(v))
+		}
+		if v < shortLimit && n <= w.limit {
+			word, size := spreadShort(v)
+			w.store(n, word)
+			n += size
+		} else {
+			n = w.varint(v, n)
+		}
+	}
+	return n
 }
 
 // varintAt returns the varint that stands for an element of an array.

@@ -33,11 +33,68 @@ func readVarint(b []byte, i int) (uint64, int) {
 	return v, i + size
 }
 
+// shortVarint is readVarint where b[i] or b[i+1] is known to end the varint. Both
+// lengths take the same steps, since the processor cannot guess which comes next.
+func shortVarint(b []byte, i int) (uint64, int) {
+	first, second := uint64(b[i]), uint64(b[i+1])
+	continues := first >> 7
+	return first&0x7f | second<<7&-continues, i + 1 + int(continues)
+}
+
 // unsevens joins the low seven bits of a word's bytes.
 func unsevens(v uint64) uint64 {
 	v = v&0x007f007f007f007f | v&0x7f007f007f007f00>>1
 	v = v&0x00003fff00003fff | v&0x3fff00003fff0000>>2
 	return v&0x000000000fffffff | v&0x0fffffff00000000>>4
+}
+
+// countVarints counts the bytes that end a varint.
+func countVarints(b []byte) int {
+	count := 0
+	for ; len(b) >= wordSize; b = b[wordSize:] {
+		count += bits.OnesCount64(^binary.LittleEndian.Uint64(b) & highBits)
+	}
+	for _, c := range b {
+		count += int(^c >> 7)
+	}
+	return count
+}
+
+// readVarints fills a list from b, which has as many varints, and reports whether
+// all are valid.
+func readVarints[T uint32 | uint64](b []byte, list []T, zigzag bool) bool {
+	i := 0
+	for index := range list {
+		var v uint64
+		if i+1 < len(b) && b[i]&b[i+1] < 0x80 {
+			v, i = shortVarint(b, i)
+		} else {
+			v, i = readVarint(b, i)
+			if i == stop {
+				return false
+			}
+		}
+		list[index] = T(v)
+	}
+	if zigzag {
+		for index, v := range list {
+			list[index] = v>>1 ^ -(v & 1)
+		}
+	}
+	return true
+}
+
+func readBools(b []byte, list []bool) bool {
+	i := 0
+	for index := range list {
+		var v uint64
+		v, i = readVarint(b, i)
+		if i == stop {
+			return false
+		}
+		list[index] = v != 0
+	}
+	return true
 }
 
 // readValue reads what follows a tag at b[i]: a number, or bytes that it returns as

@@ -106,6 +106,16 @@ func spread(v uint64) (word uint64, size int) {
 	return (sevens(v)<<(uint(-8*size)&63) | highBits>>8), size
 }
 
+// shortLimit is the least number whose varint has three bytes.
+const shortLimit = 1 << 14
+
+// spreadShort is spread in fewer steps, for a number below shortLimit.
+func spreadShort(v uint64) (word uint64, size int) {
+	continues := (v + shortLimit - 0x80) >> 14
+	both := v&0x7f | continues<<7 | v>>7<<8
+	return both << ((56 - 8*continues) & 63), 1 + int(continues)
+}
+
 // sevens moves each seven of a number's low 56 bits into a byte.
 func sevens(v uint64) uint64 {
 	v = v&0x000000000fffffff | v&0x00fffffff0000000<<4
