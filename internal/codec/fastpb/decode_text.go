@@ -5,13 +5,14 @@ package fastpb
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"unicode/utf8"
 	"unsafe"
 )
 
-// Strings of up to maxRepeated bytes that recur in a message, as the keys of maps
+// Strings of up to maxShort bytes that recur in a message, as the keys of maps
 // and attributes do, are allocated once. The ingest row of the benchmarks pays for it.
-const maxRepeated = 4 * wordSize
+const maxShort = 4 * wordSize
 
 // text returns b as a string, or false if it is not valid for the field.
 func (d *decoder) text(f *field, b []byte) (string, bool) {
@@ -19,7 +20,7 @@ func (d *decoder) text(f *field, b []byte) (string, bool) {
 	if size == 0 {
 		return "", true
 	}
-	if size > maxRepeated || cap(b) < maxRepeated {
+	if size > maxShort || cap(b) < maxShort {
 		if f.utf8 && !utf8.Valid(b) {
 			return "", false
 		}
@@ -27,8 +28,8 @@ func (d *decoder) text(f *field, b []byte) (string, bool) {
 	}
 
 	// Masking a fixed number of words spares the processor a guess at the length.
-	padded := (*[maxRepeated]byte)(b[:maxRepeated])
-	mask := (*[maxRepeated]byte)(prefixMasks[maxRepeated-size:])
+	padded := (*[maxShort]byte)(b[:maxShort])
+	mask := (*[maxShort]byte)(prefixMasks[maxShort-size:])
 	w0 := binary.LittleEndian.Uint64(padded[0:]) & binary.LittleEndian.Uint64(mask[0:])
 	w1 := binary.LittleEndian.Uint64(padded[8:]) & binary.LittleEndian.Uint64(mask[8:])
 	w2 := binary.LittleEndian.Uint64(padded[16:]) & binary.LittleEndian.Uint64(mask[16:])
@@ -37,7 +38,12 @@ func (d *decoder) text(f *field, b []byte) (string, bool) {
 		return "", false
 	}
 	if d.slabs {
-		return unsafe.String(&d.window(b)[0], size), true
+		to := (*[maxShort]byte)(d.carveText(size)[:maxShort])
+		binary.LittleEndian.PutUint64(to[0:], w0)
+		binary.LittleEndian.PutUint64(to[8:], w1)
+		binary.LittleEndian.PutUint64(to[16:], w2)
+		binary.LittleEndian.PutUint64(to[24:], w3)
+		return unsafe.String(&to[0], size), true
 	}
 	if d.space == nil {
 		return string(b), true
@@ -49,17 +55,17 @@ func (d *decoder) text(f *field, b []byte) (string, bool) {
 	return *earlier, true
 }
 
-// prefixMasks is maxRepeated bytes of ones, and then as many of zeros.
-var prefixMasks = func() (masks [2 * maxRepeated]byte) {
-	for i := range maxRepeated {
+// prefixMasks is maxShort bytes of ones, and then as many of zeros.
+var prefixMasks = func() (masks [2 * maxShort]byte) {
+	for i := range maxShort {
 		masks[i] = 0xff
 	}
 	return masks
 }()
 
 func (d *decoder) copyText(b []byte) string {
-	if d.slabs && len(b) <= maxWindowed {
-		return unsafe.String(&d.window(b)[0], len(b))
+	if d.slabs && len(b) <= maxSlabText {
+		return unsafe.String(&d.copyToSlab(b)[0], len(b))
 	}
 	return string(b)
 }
@@ -76,9 +82,15 @@ func (d *decoder) bytes(f *field, to *[]byte, b []byte) {
 	case d.Share > 0 && len(b) >= d.Share:
 		*to = b[:len(b):len(b)]
 		d.shared = true
-	case d.slabs && len(b) <= maxWindowed:
-		*to = d.window(b)
+	case d.slabs && len(b) <= maxSlabText:
+		*to = d.copyToSlab(b)
 	default:
 		*to = bytes.Clone(b)
 	}
+}
+
+func (d *decoder) copyToSlab(b []byte) []byte {
+	to := d.carveText(len(b))
+	copy(to, b)
+	return slices.Clip(to)
 }

@@ -3,9 +3,9 @@
 package fastpb
 
 import (
-	"bytes"
 	"math/bits"
 	"reflect"
+	"slices"
 	"sync"
 	"unsafe"
 )
@@ -21,10 +21,9 @@ const (
 	firstSlab  = 512
 	maxSlab    = 16 << 10
 
-	// Strings and bytes of up to maxWindowed bytes point into a copy of windowSize
-	// bytes of the input.
-	maxWindowed = 1 << 10
-	windowSize  = 8 << 10
+	// Strings and bytes of up to maxSlabText bytes share slabs of up to textSlab bytes.
+	maxSlabText = 1 << 10
+	textSlab    = 8 << 10
 
 	maxSlots = 1 << 10
 )
@@ -35,8 +34,12 @@ type workspace struct {
 	slabs []slab // by class
 	used  []int  // the classes that have a slab
 
-	window     []byte
-	windowRest int // how much of the input lies from the window's start on
+	text     []byte // the latest slab of strings and bytes
+	textUsed int
+	textMade int // the room in that slab and those before it
+
+	// fresh is where reflect puts a new slab, which is a slice of the class's type.
+	fresh cell
 
 	slots     [maxSlots]string // recent strings, by their hash
 	slotShift uint8
@@ -64,8 +67,9 @@ func (w *workspace) free() {
 		w.slabs[id] = slab{}
 	}
 	w.used = w.used[:0]
-	w.window = nil
-	w.windowRest = 0
+	w.text = nil
+	w.textUsed = 0
+	w.textMade = 0
 	if w.slotsUsed {
 		clear(w.slots[:1<<(64-w.slotShift)])
 		w.slotsUsed = false
@@ -104,29 +108,44 @@ func (d *decoder) refill(c *class, n int) {
 	}
 	count := min(slabGrowth*s.made+firstSlab/c.size, maxSlab/c.size)
 	if s.made > 0 {
-		// The rest of the input is likely to be like the part that has been decoded.
-		done := len(d.input) - d.rest
-		count = min(count, s.made*d.rest/max(done, 1)+s.made/4)
+		count = min(count, d.expected(s.made))
 	}
-	count = max(count, n)
-	s.array = reflect.MakeSlice(c.slice, count, count).UnsafePointer()
+	// Unlike MakeSlice, Grow gives all the room that the allocator has rounded up to.
+	reflect.NewAt(c.slice, unsafe.Pointer(&w.fresh)).Elem().Grow(max(count, n))
+	count = int(w.fresh.second)
+	s.array = w.fresh.pointer
+	w.fresh = cell{}
 	s.made += count - s.left
 	s.left = count
 }
 
-// window returns a copy of b, which is part of the input, within a copy of more.
-func (d *decoder) window(b []byte) []byte {
+// expected guesses how much more is needed of something, since the rest of the
+// input is likely to be like the part that has been decoded.
+func (d *decoder) expected(soFar int) int {
+	done := max(len(d.input)-d.rest, 1)
+	return soFar*d.rest/done + soFar/16
+}
+
+// carveText returns size new bytes. At least maxShort bytes may be written there.
+func (d *decoder) carveText(size int) []byte {
 	w := d.space
-	start := w.windowRest - cap(b)
-	if start < 0 && w.window != nil {
-		// A map's value may come before its key. A window that went back for it
-		// would be copied again at every level of nested maps.
-		return bytes.Clone(b)
+	if w.textUsed+size+maxShort > len(w.text) {
+		d.refillText(size)
 	}
-	if start < 0 || start+len(b) > len(w.window) {
-		w.window = bytes.Clone(b[:min(cap(b), windowSize)])
-		w.windowRest = cap(b)
-		start = 0
+	start := w.textUsed
+	w.textUsed += size
+	return w.text[start:w.textUsed]
+}
+
+func (d *decoder) refillText(size int) {
+	w := d.space
+	room := d.rest / 2
+	if w.textMade > 0 {
+		room = min(d.expected(w.textMade), d.rest)
 	}
-	return w.window[start : start+len(b) : start+len(b)]
+	room = min(max(room, size)+maxShort, textSlab)
+	w.text = slices.Grow([]byte(nil), room)
+	w.text = w.text[:cap(w.text)]
+	w.textUsed = 0
+	w.textMade += len(w.text)
 }
