@@ -34,7 +34,7 @@ var (
 )
 
 func (d *decoder) newMessage(t *table) unsafe.Pointer {
-	if d.slabs {
+	if d.Batch {
 		return d.carve(&t.class, 1)
 	}
 	return reflect.New(t.class.typ).UnsafePointer()
@@ -59,7 +59,7 @@ func (d *decoder) newValue(k kind) unsafe.Pointer {
 }
 
 func allocate[T any](d *decoder, c *class) unsafe.Pointer {
-	if d.slabs {
+	if d.Batch {
 		return d.carve(c, 1)
 	}
 	return unsafe.Pointer(new(T))

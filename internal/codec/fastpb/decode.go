@@ -15,8 +15,8 @@ type decoder struct {
 	input []byte
 	// space has the slabs or the strings seen so far. Small inputs have none.
 	space *workspace
-	slabs bool
-	rest  int // how much of the input lay ahead when the last message began
+	slabs []slab // the workspace's, once one has been filled
+	rest  int    // how much of the input lay ahead when the last message began
 	// depthLeft is package proto's limit on depth for the message being decoded.
 	depthLeft int
 
@@ -42,7 +42,8 @@ func (o Options) Unmarshal(data []byte, m proto.Message) (shared bool, err error
 	d := decoder{Options: o, input: slices.Clip(data), depthLeft: protowire.DefaultRecursionLimit}
 	if len(data) >= minWorkspaceInput {
 		d.space = newWorkspace(len(data))
-		d.slabs = o.Batch
+	} else {
+		d.Batch = false
 	}
 	d.message(t, p, d.input, 0)
 	if d.space != nil {
@@ -131,7 +132,12 @@ func (d *decoder) message(t *table, p unsafe.Pointer, b []byte, group protowire.
 				i += d.child(f, (*unsafe.Pointer)(at), b[i:], f.number)
 			}
 		case kindList:
-			i, understood = d.element(f, at, v, b, i)
+			if slot := f.emptySlot(at); slot != nil && d.canEnter(f.child) {
+				(*cell)(at).first++ // This is the list's length.
+				d.child(f, slot, b[i-int(v):i], 0)
+			} else {
+				i, understood = d.element(f, at, v, b, i)
+			}
 		case kindPacked:
 			d.packed(t, f, at, b[i-int(v):i])
 		case kindMap:
@@ -161,7 +167,11 @@ func (d *decoder) canEnter(t *table) bool { return !t.stock && d.depthLeft > min
 func (d *decoder) child(f *field, slot *unsafe.Pointer, b []byte, group protowire.Number) int {
 	p := *slot
 	if p == nil {
-		p = d.newMessage(f.child)
+		if d.hasRoom(&f.child.class, 1) {
+			p = d.take(&f.child.class, 1)
+		} else {
+			p = d.newMessage(f.child)
+		}
 		*slot = p
 	}
 	if f.child.mayBePartial && f.place == placeOneof {

@@ -46,6 +46,20 @@ func (d *decoder) element(f *field, at unsafe.Pointer, v uint64, b []byte, i int
 	return i, true
 }
 
+// emptySlot returns where the next message goes in the list at at, if it has room.
+// It is the usual case of element, inlined for the ingest row of the benchmarks.
+func (f *field) emptySlot(at unsafe.Pointer) *unsafe.Pointer {
+	list := (*cell)(at)
+	if f.element != kindMessage || list.first == list.second {
+		return nil
+	}
+	slot := (*unsafe.Pointer)(unsafe.Add(list.pointer, list.first*wordSize))
+	if *slot != nil {
+		return nil // It holds a message to recycle.
+	}
+	return slot
+}
+
 // packed adds the numbers in b to the slice at at.
 func (d *decoder) packed(t *table, f *field, at unsafe.Pointer, b []byte) {
 	if len(b) == 0 {
@@ -117,7 +131,7 @@ func extend[T any](d *decoder, list *[]T, c *class, n, room int) []T {
 	case held+n <= cap(*list):
 	case held > 0 || room > maxLookahead: // More may follow, so use all of the allocation.
 		*list = slices.Grow(*list, room)
-	case d.slabs:
+	case d.Batch:
 		*list = unsafe.Slice((*T)(d.carve(c, room)), room)
 	default:
 		*list = make([]T, room)

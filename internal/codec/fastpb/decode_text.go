@@ -37,7 +37,7 @@ func (d *decoder) text(f *field, b []byte) (string, bool) {
 	if (w0|w1|w2|w3)&highBits != 0 && f.utf8 && !utf8.Valid(b) {
 		return "", false
 	}
-	if d.slabs {
+	if d.Batch {
 		to := (*[maxShort]byte)(d.carveText(size)[:maxShort])
 		binary.LittleEndian.PutUint64(to[0:], w0)
 		binary.LittleEndian.PutUint64(to[8:], w1)
@@ -64,7 +64,7 @@ var prefixMasks = func() (masks [2 * maxShort]byte) {
 }()
 
 func (d *decoder) copyText(b []byte) string {
-	if d.slabs && len(b) <= maxSlabText {
+	if d.Batch && len(b) <= maxSlabText {
 		return unsafe.String(&d.copyToSlab(b)[0], len(b))
 	}
 	return string(b)
@@ -82,7 +82,7 @@ func (d *decoder) bytes(f *field, to *[]byte, b []byte) {
 	case d.Share > 0 && len(b) >= d.Share:
 		*to = b[:len(b):len(b)]
 		d.shared = true
-	case d.slabs && len(b) <= maxSlabText:
+	case d.Batch && len(b) <= maxSlabText:
 		*to = d.copyToSlab(b)
 	default:
 		*to = bytes.Clone(b)

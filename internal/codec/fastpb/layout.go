@@ -153,7 +153,7 @@ func (l *layout) presenceBit(fd protoreflect.FieldDescriptor) (offset, mask uint
 
 // wrapper returns the type of the value in a oneof's case, and the first word of
 // an interface that holds the case. The type is nil if there is no such case.
-func (l *layout) wrapper(oneof reflect.Type, number protoreflect.FieldNumber) (reflect.Type, unsafe.Pointer) {
+func (l *layout) wrapper(oneof reflect.Type, number protoreflect.FieldNumber) (reflect.Type, uintptr) {
 	for _, wrapper := range l.info.OneofWrappers {
 		pointer := reflect.TypeOf(wrapper)
 		if pointer.Kind() != reflect.Pointer || pointer.Elem().Kind() != reflect.Struct || pointer.Elem().NumField() != 1 {
@@ -167,7 +167,7 @@ func (l *layout) wrapper(oneof reflect.Type, number protoreflect.FieldNumber) (r
 		holder.Elem().Set(reflect.Zero(pointer))
 		return member.Type, (*words)(holder.UnsafePointer()).typ
 	}
-	return nil, nil
+	return nil, 0
 }
 
 // scalars has, for each of protobuf's kinds but messages, this package's and Go's.

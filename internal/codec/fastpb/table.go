@@ -67,9 +67,9 @@ type field struct {
 
 	child    *table // the type of a message, of a list's messages or of a map's entries
 	number   protowire.Number
-	required uint64         // the field's bit among its type's required fields
-	itab     unsafe.Pointer // the first word of a oneof that holds this case
-	cases    []field        // in the encoder's field for a whole oneof
+	required uint64  // the field's bit among its type's required fields
+	itab     uintptr // the first word of a oneof that holds this case
+	cases    []field // in the encoder's field for a whole oneof
 	mapping  *mapping
 }
 
@@ -94,8 +94,8 @@ type table struct {
 	extensions   uint32 // the offset of the extensions' map, or 0
 	recyclable   []uint32
 
-	class   class          // the struct
-	pointer unsafe.Pointer // the type word of a pointer to the struct
+	class   class   // the struct
+	pointer uintptr // the type word of a pointer to the struct
 }
 
 // denseTags bounds the tags that are found without hashing.
@@ -119,8 +119,11 @@ func (t *table) message(p unsafe.Pointer) proto.Message {
 	panic("fastpb: a table was built for " + t.class.typ.String() + ", which is not a message")
 }
 
-// words is the layout of an interface.
-type words struct{ typ, data unsafe.Pointer }
+// words is the layout of an interface. The collector does not follow its first word.
+type words struct {
+	typ  uintptr
+	data unsafe.Pointer
+}
 
 func wordsOf(value any) words { return *(*words)(unsafe.Pointer(&value)) }
 
@@ -137,7 +140,7 @@ func tableOf(m proto.Message) (*table, unsafe.Pointer) {
 	if w.data == nil {
 		return nil, nil
 	}
-	slot := &recent[uintptr(w.typ)>>5%uintptr(len(recent))]
+	slot := &recent[w.typ>>5%uintptr(len(recent))]
 	t := slot.Load()
 	if t == nil {
 		t = tableFor(reflect.TypeOf(m))

@@ -87,12 +87,19 @@ func (w *workspace) slotFor(first, last uint64) *string {
 
 // carve returns n new values of a class.
 func (d *decoder) carve(c *class, n int) unsafe.Pointer {
-	slabs := d.space.slabs
-	if c.id >= len(slabs) || slabs[c.id].left < n {
+	if !d.hasRoom(c, n) {
 		d.refill(c, n)
-		slabs = d.space.slabs
 	}
-	s := &slabs[c.id]
+	return d.take(c, n)
+}
+
+// hasRoom and take are the usual steps of carve, and small enough to be inlined.
+func (d *decoder) hasRoom(c *class, n int) bool {
+	return c.id < len(d.slabs) && d.slabs[c.id].left >= n
+}
+
+func (d *decoder) take(c *class, n int) unsafe.Pointer {
+	s := &d.slabs[c.id]
 	s.left -= n
 	return unsafe.Add(s.array, s.left*c.size)
 }
@@ -102,6 +109,7 @@ func (d *decoder) refill(c *class, n int) {
 	for len(w.slabs) <= c.id {
 		w.slabs = append(w.slabs, slab{})
 	}
+	d.slabs = w.slabs
 	s := &w.slabs[c.id]
 	if s.made == 0 {
 		w.used = append(w.used, c.id)
