@@ -4,6 +4,7 @@ import (
 	"bytes"
 	stdgzip "compress/gzip"
 	"io"
+	"net"
 	"net/http"
 	"testing"
 
@@ -13,6 +14,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/echopb"
 )
 
@@ -83,7 +86,15 @@ func TestRepliesAreMadeByTheFasterGzip(t *testing.T) {
 	if bytes.Equal(standard, faster) {
 		t.Fatal("this message does not tell the two apart")
 	}
-	url := "http://" + nativeServer(t, newObserver()) + echopb.Echo_Unary_FullMethodName
+	server := godwit.NewServer(godwit.Protocols(godwit.Connect))
+	demo.Register(server)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	url := "http://" + listener.Addr().String() + echopb.Echo_Unary_FullMethodName
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, bytes.NewReader(standard))
 	if err != nil {
 		t.Fatal(err)
