@@ -13,8 +13,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxTriedPieces bounds a tried write, which keeps the scheduler from its thread.
-const maxTriedPieces = 32
+// One system call sends no more than this, since the collector cannot interrupt it
+// and has stopped every other thread while it waits. The pieces are enough for those
+// bytes in frames of 16 KiB.
+const (
+	maxTriedBytes  = 257 << 10
+	maxTriedPieces = 36
+)
 
 // direct reads and writes a socket's descriptor through the runtime's poller,
 // so that a buffer is taken only once there is something to read, and a write
@@ -30,6 +35,7 @@ type direct struct {
 	write   func(fd uintptr) bool
 	pieces  net.Buffers
 	written int
+	part    [1][]byte // room for the beginning of a long piece
 }
 
 func newDirect(c net.Conn) *direct {
@@ -126,18 +132,44 @@ func readable(fd uintptr) bool {
 }
 
 func (d *direct) tryWrite(pieces [][]byte) [][]byte {
-	if len(pieces) == 0 {
-		return nil
+	for len(pieces) > 0 {
+		offered := d.offer(pieces)
+		d.written = 0
+		_ = d.raw.Write(d.write) // writeAll meets the same error
+		d.pieces = nil
+		d.part[0] = nil
+		pieces = skip(pieces, d.written)
+		if d.written < offered {
+			return pieces
+		}
 	}
-	d.pieces, d.written = pieces[:min(len(pieces), maxTriedPieces)], 0
-	_ = d.raw.Write(d.write) // writeAll meets the same error
-	d.pieces = nil
+	return nil
+}
+
+// offer chooses the beginning of pieces for one system call, and returns its size.
+func (d *direct) offer(pieces [][]byte) (size int) {
+	if len(pieces[0]) > maxTriedBytes {
+		d.part[0] = pieces[0][:maxTriedBytes]
+		d.pieces = d.part[:]
+		return maxTriedBytes
+	}
+	count := 0
+	for count < min(len(pieces), maxTriedPieces) && size+len(pieces[count]) <= maxTriedBytes {
+		size += len(pieces[count])
+		count++
+	}
+	d.pieces = pieces[:count]
+	return size
+}
+
+// skip returns what follows the first n bytes of pieces, which it may change.
+func skip(pieces [][]byte, n int) [][]byte {
 	for i, p := range pieces {
-		if d.written < len(p) {
-			pieces[i] = p[d.written:]
+		if n < len(p) {
+			pieces[i] = p[n:]
 			return pieces[i:]
 		}
-		d.written -= len(p)
+		n -= len(p)
 	}
 	return nil
 }
@@ -148,12 +180,9 @@ func (d *direct) onWritable(fd uintptr) bool {
 }
 
 func (d *direct) writeAll(pieces [][]byte) error {
-	for full := false; !full; {
-		untried := len(pieces) - maxTriedPieces
-		if pieces = d.tryWrite(pieces); pieces == nil {
-			return nil
-		}
-		full = len(pieces) > untried
+	pieces = d.tryWrite(pieces)
+	if pieces == nil {
+		return nil
 	}
 	d.pieces = pieces
 	_, err := d.pieces.WriteTo(d.conn)

@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// ReadSize is the most that one read takes, and so bounds a frame's size.
-	ReadSize = 256 << 10
+	// ReadSize is the most that one read takes, and so bounds a frame's size. Twice
+	// as much saves reads, but costs the 1m row of the headline benchmark 5 to 9%.
+	ReadSize = 128 << 10
 	// idleReadSize is the buffer that waits on a connection which cannot be
 	// polled, such as a tunnel.
 	idleReadSize = 1 << 10

@@ -174,6 +174,10 @@ func (f *filter) tryWrite(pieces [][]byte) [][]byte {
 	}
 	rest, err := f.seal(pieces)
 	sent := f.trySendLocked()
+	for sent && len(rest) > 0 {
+		rest, err = f.seal(rest)
+		sent = f.trySendLocked()
+	}
 	if len(rest) > 0 || sent && err == nil {
 		return rest
 	}
