@@ -23,26 +23,32 @@ var pools [maxShift - minShift + 1]sync.Pool
 type Buf struct {
 	mem        []byte
 	start, end int
-	class      int // index into pools, or -1
+	pool       *sync.Pool // nil if the buffer is too large for one
+	disowned   bool
+	gap        gap
 }
 
-// slack lets a payload of exactly a power of two stay in its class once it has
+// Slack lets a payload of exactly a power of two stay in its class once it has
 // gained field tags and a length prefix.
-const slack = 64
+const Slack = 64
 
 // Get returns an empty buffer with room for at least n bytes.
 func Get(n int) *Buf {
-	class := max(bits.Len(uint(max(n-slack, 1)-1)), minShift) - minShift
+	class := classOf(n)
 	if class >= len(pools) {
-		return &Buf{mem: allocate(n), start: Headroom, end: Headroom, class: -1}
+		return &Buf{mem: allocate(n), start: Headroom, end: Headroom}
 	}
 	b, ok := pools[class].Get().(*Buf)
 	if !ok {
-		b = &Buf{mem: allocate(1<<(class+minShift) + slack), class: class}
+		b = &Buf{mem: allocate(classSize(class)), pool: &pools[class]}
 	}
 	b.start, b.end = Headroom, Headroom
 	return b
 }
+
+func classOf(n int) int { return max(bits.Len(uint(max(n-Slack, 1)-1)), minShift) - minShift }
+
+func classSize(class int) int { return 1<<(class+minShift) + Slack }
 
 // Large allocations start on a page, as the kernel's socket buffers do, and AMD
 // processors copy four times slower to an address that is 1 to 31 bytes further
@@ -75,10 +81,17 @@ func (b *Buf) Free() {
 	if b.start < 0 {
 		panic("buffer: freed twice")
 	}
-	poison(b.mem[:max(b.end, Headroom)]) // the rest was not in use
-	b.start, b.end = -1, -1              // any later use is out of range
-	if b.class >= 0 {
-		pools[b.class].Put(b)
+	used := max(b.end, Headroom)
+	b.start, b.end = -1, -1 // Any later use is out of range.
+	if b.disowned {
+		return
+	}
+	poison(b.mem[:used])
+	if b.gap.source != nil {
+		b.gap = gap{}
+	}
+	if b.pool != nil {
+		b.pool.Put(b)
 	}
 }
 
@@ -111,7 +124,7 @@ func (b *Buf) Reserve(n int) {
 
 func (b *Buf) grow(n int) {
 	size := b.Len()
-	other := Get(max(size+n, 2*(size-slack)))
+	other := Get(max(size+n, 2*(size-Slack)))
 	other.end += copy(other.Spare(), b.Bytes())
 	*b, *other = *other, *b
 	other.Free()

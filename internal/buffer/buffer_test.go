@@ -43,8 +43,8 @@ func TestBuffersBehaveAsSeparateSlices(t *testing.T) {
 
 func TestGetHasTheRoomAskedFor(t *testing.T) {
 	for _, shift := range []int{0, minShift, minShift + 1, 16, maxShift} {
-		for _, n := range []int{1 << shift, 1<<shift + slack, 1<<shift + slack + 1} {
-			if room := len(Get(n).Spare()); room < n || room > max(2*n, 1<<minShift)+slack {
+		for _, n := range []int{1 << shift, 1<<shift + Slack, 1<<shift + Slack + 1} {
+			if room := len(Get(n).Spare()); room < n || room > max(2*n, 1<<minShift)+Slack {
 				t.Errorf("Get(%d) has room for %d", n, room)
 			}
 		}

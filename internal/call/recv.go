@@ -68,7 +68,7 @@ func (c *serverCall) recvMessage(m any, badMessageIsInvalid bool) error {
 
 // decode returns the message's length once decompressed.
 func (c *serverCall) decode(message protocol.Message, m any, badMessageIsInvalid bool) (int, error) {
-	data := message.Data
+	data, owner := message.Data, message.Owner
 	if message.Compressed {
 		if c.decompressor == nil {
 			return 0, status.Error(codes.Internal, "grpc: compressed flag set with identity or empty encoding")
@@ -80,9 +80,9 @@ func (c *serverCall) decode(message protocol.Message, m any, badMessageIsInvalid
 			return 0, err
 		}
 		defer plain.Free()
-		data = plain.Bytes()
+		data, owner = plain.Bytes(), nil
 	}
-	if err := c.codec.Unmarshal(data, m); err != nil {
+	if err := codec.Decode(c.codec, data, owner, m); err != nil {
 		return 0, c.badMessage("grpc: failed to unmarshal the received message: "+err.Error(), badMessageIsInvalid)
 	}
 	return len(data), nil

@@ -30,13 +30,16 @@ func (c *serverCall) send(m any, last bool) error {
 	}
 	c.mu.Unlock()
 
-	encoded, err := codec.Encode(c.codec, compressor, m)
+	encoded, err := codec.EncodeWithGap(c.codec, compressor, m)
 	if err != nil {
 		return c.fail(err)
 	}
 	if size, limit := encoded.Buf.Len(), c.server.config.MaxSendSize; size > limit {
 		encoded.Buf.Free()
 		return c.fail(status.Errorf(codes.ResourceExhausted, "trying to send message larger than max (%d vs. %d)", size, limit))
+	}
+	if encoded.Buf.HasGap() && !c.borrows() {
+		encoded.Buf.Fill()
 	}
 	if last && c.expired() {
 		encoded.Buf.Free()
@@ -47,6 +50,12 @@ func (c *serverCall) send(m any, last bool) error {
 		return c.fail(c.streamError(err))
 	}
 	return nil
+}
+
+// borrows reports whether a reply with a gap would reach a transport that takes it.
+func (c *serverCall) borrows() bool {
+	_, ok := c.stream.(stream.Borrower)
+	return ok && c.exchange == &c.grpc
 }
 
 // end sends the status, unless one has been sent.

@@ -52,6 +52,7 @@ type attempt struct {
 	room         [2]observe.Observation // for those, saving an allocation
 	// The bytes of messages, counted only for observers.
 	bytesSent, bytesReceived atomic.Int64
+	borrows                  bool // The exchange takes messages with gaps.
 
 	fate        fate
 	compression string // of replies
@@ -107,7 +108,13 @@ func (a *attempt) open(picked metadata.MD, fields []stream.Field, first protocol
 			return c.statusOf(err)
 		}
 	}
-	if plain, ok := opener.(*grpcwire.Opener); ok {
+	plain, isPlain := opener.(*grpcwire.Opener)
+	_, a.borrows = conn.Conn.(stream.Borrower)
+	a.borrows = a.borrows && isPlain
+	if !a.borrows {
+		first.Message.Fill()
+	}
+	if isPlain {
 		a.exchange, err = plain.OpenIn(a.ctx, conn.Conn, opening, &a.grpc)
 	} else {
 		a.exchange, err = opener.Open(a.ctx, conn.Conn, opening)
@@ -189,7 +196,7 @@ func (a *attempt) recv(reply any) error {
 	if err != nil {
 		return err
 	}
-	data := message.Data
+	data, owner := message.Data, message.Owner
 	if message.Compressed {
 		compressor, err := a.decompressor()
 		if err != nil {
@@ -200,9 +207,9 @@ func (a *attempt) recv(reply any) error {
 			return err
 		}
 		defer plain.Free()
-		data = plain.Bytes()
+		data, owner = plain.Bytes(), nil
 	}
-	err = a.call.codec.Unmarshal(data, reply)
+	err = codec.Decode(a.call.codec, data, owner, reply)
 	a.exchange.Release()
 	if err != nil {
 		return status.Errorf(codes.Internal, "grpc: failed to unmarshal the received message: %v", err)

@@ -139,7 +139,7 @@ func (c *call) chooseEncoding() error {
 
 // encode prepares a request message.
 func (c *call) encode(with codec.Codec, message any) (codec.Encoded, error) {
-	encoded, err := codec.Encode(with, c.compressor, message)
+	encoded, err := codec.EncodeWithGap(with, c.compressor, message)
 	if size := encoded.Buf.Len(); size > c.maxSend {
 		encoded.Buf.Free()
 		return codec.Encoded{}, status.Errorf(codes.ResourceExhausted, "trying to send message larger than max (%d vs. %d)", size, c.maxSend)

@@ -31,8 +31,12 @@ func (e *entry) part() protocol.Part {
 // send reports whether the call took the part, whose message it takes.
 func (s *clientStream) send(part protocol.Part, about sent) bool {
 	if l := s.sending.Load(); l != nil {
+		if !l.borrows {
+			part.Message.Fill()
+		}
 		return l.send(part, about)
 	}
+	part.Message.Fill()
 	l, logged := s.route(part, about)
 	if l == nil {
 		part.Message.Free()

@@ -70,6 +70,9 @@ func (r *Reader) Next(src stream.Receiver, limit int) (flags byte, message []byt
 	return flags, message, nil
 }
 
+// Owner returns the buffer that holds the last message, until Release.
+func (r *Reader) Owner() *buffer.Buf { return r.buf }
+
 func (r *Reader) fill(src stream.Receiver, want int) error {
 	if r.buf.Len() >= want {
 		return nil

@@ -63,6 +63,7 @@ type Request struct {
 // A Message is one received message, still encoded.
 type Message struct {
 	Data       []byte
+	Owner      *buffer.Buf // holds Data, and may be disowned; nil if there is none
 	Compressed bool
 	WireLength int // with its framing
 }

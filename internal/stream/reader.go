@@ -12,9 +12,13 @@ func RecvFrom(r io.Reader, held *buffer.Buf, want int) (*buffer.Buf, error) {
 	for held.Len() < want {
 		// The buffer grows with the bytes that arrive, not with those announced.
 		room := max(minRead, min(want-held.Len(), max(firstRead, 3*held.Len())))
-		if held == nil {
+		switch {
+		case held == nil:
 			held = buffer.Get(room)
-		} else if len(held.Spare()) < min(minRead, want-held.Len()) {
+		case len(held.Spare()) >= min(minRead, want-held.Len()):
+		case want >= buffer.MinFitted && held.Len()+room+buffer.Slack >= want:
+			held = buffer.Fit(held, want)
+		default:
 			held.Reserve(room)
 		}
 		n, err := r.Read(held.Spare())

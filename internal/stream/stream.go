@@ -25,7 +25,7 @@ type Batch struct {
 // A Receiver is the incoming half of a stream. One goroutine uses it at a time.
 type Receiver interface {
 	// Recv takes held, the caller's unconsumed bytes (or nil), and returns them
-	// followed by all that has arrived since, waiting until there are at least
+	// followed by what has arrived since, waiting until there are at least
 	// want bytes. The caller owns the result, which may be nil, whatever the
 	// error. io.EOF says that nothing follows the returned bytes; it may come
 	// with enough of them or too few. The transport lets the peer send want
@@ -85,6 +85,13 @@ type Unblocker interface {
 	// Unblock makes waiting and later calls of Send queue their batches at
 	// once, or else bounds their wait. Its caller bounds how many there are.
 	Unblock()
+}
+
+// A Borrower is a Server or a Conn that takes data with a gap (see buffer.Buf.SetGap),
+// as do the Conn's streams. It has finished with the gap's source when Send or Open
+// returns. Every other transport is given filled buffers.
+type Borrower interface {
+	BorrowsGaps()
 }
 
 // A Watcher learns that a stream was aborted. Aborted must not block.

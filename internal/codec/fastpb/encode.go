@@ -14,10 +14,13 @@ import (
 )
 
 // Marshal is proto.Marshal into a buffer with buffer.Headroom.
-func Marshal(m proto.Message) (*buffer.Buf, error) { return marshal(m, false) }
+func Marshal(m proto.Message) (*buffer.Buf, error) { return marshal(m, false, false) }
+
+// MarshalWithGap is Marshal, except that it may leave a large field as the buffer's gap.
+func MarshalWithGap(m proto.Message) (*buffer.Buf, error) { return marshal(m, false, true) }
 
 // MarshalSorted is Marshal with the entries of maps in the order of their keys.
-func MarshalSorted(m proto.Message) (*buffer.Buf, error) { return marshal(m, true) }
+func MarshalSorted(m proto.Message) (*buffer.Buf, error) { return marshal(m, true, false) }
 
 type encoder struct {
 	writer
@@ -36,13 +39,14 @@ var encoders = sync.Pool{New: func() any {
 	return e
 }}
 
-func marshal(m proto.Message, sorted bool) (*buffer.Buf, error) {
+func marshal(m proto.Message, sorted, mayGap bool) (*buffer.Buf, error) {
 	t, p := tableOf(m)
 	if t == nil {
 		return marshalStock(m, sorted)
 	}
 	e, _ := encoders.Get().(*encoder)
 	e.sorted = sorted
+	e.mayGap = mayGap
 	e.depthLeft = protowire.DefaultRecursionLimit
 	e.failed = false
 	out := e.take(e.message(t, p, 0))

@@ -14,6 +14,9 @@ func Understands(proto.Message) bool { return false }
 // Marshal is proto.Marshal into a buffer with buffer.Headroom.
 func Marshal(m proto.Message) (*buffer.Buf, error) { return marshalStock(m, false) }
 
+// MarshalWithGap is Marshal. It never leaves a gap.
+func MarshalWithGap(m proto.Message) (*buffer.Buf, error) { return Marshal(m) }
+
 // MarshalSorted is Marshal with the entries of maps in the order of their keys.
 func MarshalSorted(m proto.Message) (*buffer.Buf, error) { return marshalStock(m, true) }
 

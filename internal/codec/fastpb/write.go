@@ -22,6 +22,11 @@ type writer struct {
 	limit  int            // While n is at most this, margin more bytes can be stored.
 	grown  *buffer.Buf    // the owner of memory, once scratch has been outgrown
 
+	// One large field may be left as a gap in the buffer.
+	mayGap  bool
+	gap     string
+	gapFrom int // how far from the end of memory the gap starts
+
 	scratch []byte
 }
 
@@ -61,6 +66,10 @@ func (w *writer) take(n int) *buffer.Buf {
 	}
 	out.Extend(len(w.memory))
 	out.Discard(len(w.memory) - n)
+	if w.gap != "" {
+		out.SetGap(n-w.gapFrom, unsafe.Slice(unsafe.StringData(w.gap), len(w.gap)))
+		w.gap = ""
+	}
 	w.grown = nil
 	w.use(w.scratch)
 	return out
@@ -156,6 +165,19 @@ func (w *writer) raw(s string, n int) int {
 	n += len(s)
 	copy(w.written(n), s)
 	return n
+}
+
+// rawOrGap is raw for bytes that belong to the message, and so outlive the encoding.
+func (w *writer) rawOrGap(s string, n int) int {
+	if len(s) < buffer.MinGap || !w.mayGap || w.gap != "" {
+		return w.raw(s, n)
+	}
+	if n+len(s) > w.limit { // This always holds of scratch, which is smaller than any gap.
+		w.grow(n, len(s))
+	}
+	w.gap = s
+	w.gapFrom = n + len(s)
+	return w.gapFrom
 }
 
 func load32(p unsafe.Pointer) uint32 { return binary.LittleEndian.Uint32((*[4]byte)(p)[:]) }

@@ -201,7 +201,7 @@ func (e *streamExchange) Recv(limit int) (protocol.Message, error) {
 	if err != nil {
 		return protocol.Message{}, err
 	}
-	return grpcwire.Message(flags, data)
+	return grpcwire.Message(flags, data, e.reader.Owner())
 }
 
 func (e *streamExchange) Send(r protocol.Reply) error {

@@ -130,7 +130,7 @@ func (e *exchange) Recv(limit int) (protocol.Message, error) {
 	if err != nil {
 		return protocol.Message{}, err
 	}
-	return grpcwire.Message(flags, data)
+	return grpcwire.Message(flags, data, e.reader.Owner())
 }
 
 func (e *exchange) Send(r protocol.Reply) error {

@@ -184,7 +184,7 @@ func (e *ClientExchange) Recv(limit int) (protocol.Message, error) {
 	}
 	flags, data, err := e.reader.Next(e.stream, limit)
 	if err == nil {
-		return Message(flags, data)
+		return Message(flags, data, e.reader.Owner())
 	}
 	if !errors.Is(err, io.EOF) {
 		return protocol.Message{}, err

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/godwit/godwit/internal/buffer"
 	"github.com/godwit/godwit/internal/envelope"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/stream"
@@ -66,15 +67,15 @@ func (e *Exchange) Recv(limit int) (protocol.Message, error) {
 	if err != nil {
 		return protocol.Message{}, err
 	}
-	return Message(flags, data)
+	return Message(flags, data, e.reader.Owner())
 }
 
 // Message interprets an envelope that should hold a message.
-func Message(flags byte, data []byte) (protocol.Message, error) {
+func Message(flags byte, data []byte, owner *buffer.Buf) (protocol.Message, error) {
 	if flags > FlagCompressed {
 		return protocol.Message{}, status.Errorf(codes.Internal, "grpc: received unexpected payload format %d", flags)
 	}
-	return protocol.Message{Data: data, Compressed: flags == FlagCompressed, WireLength: envelope.PrefixLen + len(data)}, nil
+	return protocol.Message{Data: data, Owner: owner, Compressed: flags == FlagCompressed, WireLength: envelope.PrefixLen + len(data)}, nil
 }
 
 // Release implements protocol.Exchange.

@@ -32,7 +32,7 @@ func (f *Frames) Next(limit int, lastFlag byte) (message protocol.Message, last 
 	flags, data, err := f.reader.Next(f.Stream, limit)
 	if flags&lastFlag == 0 {
 		if err == nil {
-			message, err = grpcwire.Message(flags, data)
+			message, err = grpcwire.Message(flags, data, f.reader.Owner())
 		}
 		return message, false, err
 	}

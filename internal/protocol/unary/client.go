@@ -195,7 +195,7 @@ func (e *clientExchange) Recv(limit int) (protocol.Message, error) {
 		return protocol.Message{}, err
 	}
 	data := e.body.Bytes()
-	return protocol.Message{Data: data, Compressed: e.compressed && len(data) > 0, WireLength: len(data)}, nil
+	return protocol.Message{Data: data, Owner: e.body, Compressed: e.compressed && len(data) > 0, WireLength: len(data)}, nil
 }
 
 func (e *clientExchange) Release() {

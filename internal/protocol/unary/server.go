@@ -126,7 +126,7 @@ func (e *Exchange) Recv(limit int) (protocol.Message, error) {
 	} else if len(data) > limit {
 		return protocol.Message{}, &envelope.TooLargeError{Size: int64(len(data)), Limit: limit}
 	}
-	return protocol.Message{Data: data, Compressed: e.Compressed && len(data) > 0, WireLength: len(data)}, nil
+	return protocol.Message{Data: data, Owner: e.body, Compressed: e.Compressed && len(data) > 0, WireLength: len(data)}, nil
 }
 
 // Release implements protocol.Exchange.

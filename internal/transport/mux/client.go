@@ -99,12 +99,22 @@ func (c *Conn) Open(ctx context.Context, first stream.Batch) (stream.Client, err
 	c.lastID = s.id
 	c.addStream(s)
 	c.stats.streams++
+	// A request's head is framed at once, and data with a gap then follows it.
+	var borrowed stream.Batch
+	if first.Data.HasGap() {
+		borrowed = stream.Batch{Data: first.Data, Trailers: first.Trailers, End: first.End}
+		first = stream.Batch{Head: first.Head}
+	}
 	c.queue(s, &first)
 	if s.id >= maxStreamID-2 {
 		c.retire(stream.ErrDrained)
 	}
 	c.passSlot()
 	c.rouseKeepalive()
+	if borrowed.Data != nil {
+		_ = s.sendBorrowedAndUnlock(borrowed) // Response reports what ended the stream.
+		return s, nil
+	}
 	c.flushAfter(&first)
 	return s, nil
 }

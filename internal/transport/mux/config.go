@@ -30,6 +30,8 @@ const (
 	highWater = 1 << 20
 	// A stream sends this much before the next one with a backlog has a turn.
 	quantum = 64 << 10
+	// A sender that writes from its message's own memory frames this much at a time.
+	burst = 512 << 10
 	// Data up to this size is copied into the write; more is written in place.
 	copyLimit = 4 << 10
 	// A peer that provokes this many control frames without reading is cut off.

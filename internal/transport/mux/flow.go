@@ -15,8 +15,8 @@ func (s *Stream) credit() int {
 		return 0
 	}
 	window := int64(s.conn.window.Load())
-	target := window - int64(s.in.Len())
-	if s.want > s.in.Len() {
+	target := window - int64(s.in.len())
+	if s.want > s.in.len() {
 		// Room is left for the window to be raised by a setting.
 		target = min(target+int64(min(s.want, MaxWindow)), max(MaxWindow-maxAdaptiveWindow, window))
 	}

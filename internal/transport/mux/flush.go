@@ -10,10 +10,11 @@ import (
 )
 
 // No goroutine belongs to writing. Whoever frames something sees that it will
-// be written, in one of two ways:
+// be written, in one of three ways:
 //
 //   - A sender that ends its stream, with nobody about to follow it, tries the
 //     write itself, without waiting.
+//   - So does one whose message has a gap; see borrow.go.
 //   - Otherwise a flush joins the connection's tasks. It runs after the handlers
 //     that were ready before it, so their replies share its write, and on a
 //     spare worker if one of them blocks. It alone may wait for the socket.
@@ -87,7 +88,7 @@ func (c *Conn) flushAfter(batch *stream.Batch) {
 	case !batch.End || c.client != nil && (c.crowded || len(c.streams) > 1):
 		c.gather = c.crowded || len(c.streams) > 1
 	case c.sock.CanTryWrite() && c.out != nil && c.unsent == nil && (c.client != nil || c.tasks.Empty()):
-		c.tryWrite()
+		c.tryWrite(false)
 	}
 	c.flushAndUnlock()
 }
@@ -106,12 +107,17 @@ func (c *Conn) overdue() bool {
 	return true
 }
 
-func (c *Conn) tryWrite() {
+// tryWrite releases c.mu while it writes what the socket takes at once. With
+// borrowed, the rest is copied, since its memory is about to be given back.
+func (c *Conn) tryWrite(borrowed bool) {
 	out := c.takeOutput()
 	c.mu.Unlock()
-	if out.rest = c.sock.TryWrite(out.vector()); len(out.rest) == 0 {
+	out.rest = c.sock.TryWrite(out.vector())
+	if len(out.rest) == 0 {
 		out.free()
 		out = nil
+	} else if borrowed {
+		out.copyRest()
 	}
 	c.mu.Lock()
 	c.unsent = out

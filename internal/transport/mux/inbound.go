@@ -138,7 +138,7 @@ func (c *Conn) deliver(s *Stream, data []byte, size int, trailers []stream.Field
 			s.recvErr, s.trailers = io.EOF, trailers
 		}
 	}
-	if end || s.in.Len() >= s.want {
+	if end || s.in.len() >= s.want {
 		c.wakeReaders(s)
 	}
 	credit := s.credit()
@@ -149,6 +149,17 @@ func (c *Conn) deliver(s *Stream, data []byte, size int, trailers []stream.Field
 		c.responseEnded(s)
 	}
 	return nil
+}
+
+// store keeps data for the stream's reader. s.mu is held.
+func (s *Stream) store(data []byte) {
+	budget := s.conn.config.Budget
+	if s.in.len() >= streamBacklog && budget.Exhausted() {
+		s.stopRecv(stream.ErrOverloaded)
+		return
+	}
+	budget.add(len(data))
+	s.in.add(data, forecast{want: s.want, remaining: s.remaining})
 }
 
 func (c *Conn) wakeReaders(s *Stream) {

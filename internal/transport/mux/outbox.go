@@ -61,6 +61,20 @@ func (o *outbox) vector() [][]byte {
 	return o.pieces
 }
 
+// copyRest moves what is still to be written into a buffer of the outbox's own.
+func (o *outbox) copyRest() {
+	size := 0
+	for _, p := range o.rest {
+		size += len(p)
+	}
+	copied := buffer.Get(size)
+	for _, p := range o.rest {
+		copied.Append(p)
+	}
+	o.loans = append(o.loans, loan{owner: copied})
+	o.rest = append(o.rest[:0], copied.Bytes())
+}
+
 func (o *outbox) free() {
 	for _, l := range o.loans {
 		l.owner.Free()

@@ -48,6 +48,9 @@ func (b *backlog) drop(budget *Budget) {
 func (s *Stream) Send(batch stream.Batch) error {
 	c := s.conn
 	c.mu.Lock()
+	if batch.Data.HasGap() {
+		return s.sendBorrowedAndUnlock(batch)
+	}
 	if err := s.admit(&batch); err != nil {
 		c.flushAndUnlock()
 		batch.Data.Free()

@@ -43,7 +43,7 @@ type Stream struct {
 	// The receiving half, guarded by mu.
 	mu         sync.Mutex
 	head       *stream.Head // the peer's; on a server it never changes
-	in         *buffer.Buf
+	in         inbox
 	trailers   []stream.Field
 	recvErr    error // follows in
 	aborted    error // why the stream closed early
@@ -58,34 +58,43 @@ type Stream struct {
 func (s *Stream) Recv(held *buffer.Buf, want int) (*buffer.Buf, error) {
 	budget := s.conn.config.Budget
 	s.mu.Lock()
-	if held != nil {
-		budget.add(held.Len())
-		held.Append(s.in.Bytes())
-		s.in.Free()
-		s.in = held
+	counted := s.in.len()
+	held = s.in.take(held, want)
+	var err error
+	if held.Len() < want && s.recvErr == nil {
+		s.in.filling = held
+		budget.add(held.Len() - counted)
+		err = s.await(want)
+		counted = s.in.len()
+		held = s.in.take(nil, want)
 	}
-	var interrupted error
-	for s.in.Len() < want && s.recvErr == nil && interrupted == nil {
-		s.want = want
+	left := s.in.len()
+	if err == nil && left == 0 {
+		err = s.recvErr
+	}
+	credit := s.credit()
+	s.mu.Unlock()
+
+	budget.add(left - counted)
+	s.sendCredit(credit)
+	return held, err
+}
+
+// await waits until the inbox has want bytes or no more will come. It returns the
+// error of a caller's context that ends first. s.mu is held.
+func (s *Stream) await(want int) (err error) {
+	s.want = want
+	for s.in.len() < want && s.recvErr == nil && err == nil {
 		if credit := s.credit(); credit > 0 {
 			s.mu.Unlock()
 			s.sendCredit(credit)
 			s.mu.Lock()
 			continue
 		}
-		interrupted = s.readers.wait(s.caller.context(), &s.mu, &s.conn.waiters)
+		err = s.readers.wait(s.caller.context(), &s.mu, &s.conn.waiters)
 	}
-	data, err := s.in, s.recvErr
-	s.in, s.want = nil, 0
-	credit := s.credit()
-	s.mu.Unlock()
-
-	budget.add(-data.Len())
-	s.sendCredit(credit)
-	if interrupted != nil {
-		err = interrupted
-	}
-	return data, err
+	s.want = 0
+	return err
 }
 
 // Trailers implements stream.Receiver.
@@ -105,12 +114,11 @@ func (s *Stream) StopRecv(err error) {
 // stopRecv drops what has not been received. A stream that had arrived whole
 // and been taken still ends with io.EOF.
 func (s *Stream) stopRecv(err error) {
-	if s.recvErr == nil || s.in != nil {
+	if s.recvErr == nil || s.in.len() > 0 {
 		s.recvErr = err
 	}
-	s.conn.config.Budget.add(-s.in.Len())
-	s.in.Free()
-	s.in = nil
+	s.conn.config.Budget.add(-s.in.len())
+	s.in.drop()
 	s.readers.wake()
 }
 
@@ -119,7 +127,7 @@ func (s *Stream) Reset(code stream.Code) {
 	c := s.conn
 	s.mu.Lock()
 	closed := s.caller != nil && errors.Is(s.recvErr, io.EOF) // by the reader, or about to be
-	if s.recvErr == nil || s.in != nil {
+	if s.recvErr == nil || s.in.len() > 0 {
 		s.stopRecv(&stream.ResetError{Code: code})
 	}
 	s.mu.Unlock()

@@ -1,0 +1,5 @@
+//go:build purego
+
+package buffer
+
+func uncleared(size int) []byte { return make([]byte, size) }
