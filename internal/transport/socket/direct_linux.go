@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"os"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -20,6 +21,11 @@ const (
 	maxTriedBytes  = 257 << 10
 	maxTriedPieces = 36
 )
+
+// A reader that has taken longTurn bytes goes behind the goroutines that are waiting to
+// run. Each collection puts ready readers ahead of those, and on a saturated processor
+// with a small heap that starves some connections. The ingest row's p99 shows it.
+const longTurn = 32 << 10
 
 // direct reads and writes a socket's descriptor through the runtime's poller,
 // so that a buffer is taken only once there is something to read, and a write
@@ -67,6 +73,7 @@ func (d *direct) readInto(r *reader) error {
 	var (
 		failure error
 		active  bool // in this idle period
+		turn    int  // the bytes read since the last wait
 		in      receiver
 	)
 	if err := d.raw.Control(in.prepare); err != nil {
@@ -89,6 +96,7 @@ func (d *direct) readInto(r *reader) error {
 			r.held, failure = buf, io.EOF
 		default:
 			buf.Extend(n)
+			turn += n
 			active, failure = true, r.feed(buf)
 			drained = drained && !d.ending.Load()
 		}
@@ -96,6 +104,10 @@ func (d *direct) readInto(r *reader) error {
 			return true
 		}
 		r.shrink()
+		if turn >= longTurn {
+			runtime.Gosched()
+		}
+		turn = 0
 		return false
 	}
 	defer d.setReadDeadline(time.Time{})
