@@ -40,29 +40,43 @@ func (d *decoder) newMessage(t *table) unsafe.Pointer {
 	return reflect.New(t.class.typ).UnsafePointer()
 }
 
-// newValue returns room for a value that a pointer or a oneof holds.
-func (d *decoder) newValue(k kind) unsafe.Pointer {
+// boxOf returns the class of a value that a pointer or a oneof holds.
+func boxOf(k kind) *class {
 	switch k {
 	case kindString:
-		return allocate[string](d, &strings16)
+		return &strings16
 	case kindBytes, kindList:
-		return allocate[[]byte](d, &slices24)
+		return &slices24
 	case kindMessage, kindGroup:
-		return allocate[unsafe.Pointer](d, &pointers)
+		return &pointers
 	case kindBool:
-		return allocate[uint8](d, &numbers1)
+		return &numbers1
 	case kindInt32, kindUint32, kindSint32, kindFixed32:
-		return allocate[uint32](d, &numbers4)
+		return &numbers4
 	default:
-		return allocate[uint64](d, &numbers8)
+		return &numbers8
 	}
 }
 
-func allocate[T any](d *decoder, c *class) unsafe.Pointer {
+// newValue returns room for a field's value in its box.
+func (d *decoder) newValue(f *field) unsafe.Pointer {
 	if d.Batch {
-		return d.carve(c, 1)
+		return d.carve(f.box, 1)
 	}
-	return unsafe.Pointer(new(T))
+	switch f.box {
+	case &strings16:
+		return unsafe.Pointer(new(string))
+	case &slices24:
+		return unsafe.Pointer(new([]byte))
+	case &pointers:
+		return unsafe.Pointer(new(unsafe.Pointer))
+	case &numbers1:
+		return unsafe.Pointer(new(uint8))
+	case &numbers4:
+		return unsafe.Pointer(new(uint32))
+	default:
+		return unsafe.Pointer(new(uint64))
+	}
 }
 
 // maxRecycled bounds the lists and bytes of one struct whose memory is used again.

@@ -218,6 +218,7 @@ func holdsPartial(f field) bool {
 
 // index lets the decoder find a field. A list of numbers may arrive in either form.
 func (t *table) index(f field) {
+	f.box = boxOf(f.kind)
 	forms := []field{f}
 	if f.element != f.kind && f.element.isNumber() {
 		forms = append(forms, f.asList(f.kind != kindPacked))

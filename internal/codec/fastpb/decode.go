@@ -3,6 +3,8 @@
 package fastpb
 
 import (
+	"encoding/binary"
+	"math/bits"
 	"slices"
 	"unsafe"
 
@@ -13,12 +15,18 @@ import (
 type decoder struct {
 	Options
 	input []byte
+	// tail is the input's last word, which starts at lastWord, or all of a shorter one.
+	tail     uint64
+	lastWord int
 	// space has the slabs or the strings seen so far. Small inputs have none.
 	space *workspace
 	slabs []slab // the workspace's, once one has been filled
 	rest  int    // how much of the input lay ahead when the last message began
 	// depthLeft is package proto's limit on depth for the message being decoded.
 	depthLeft int
+
+	// seen has the bits of the required fields that the current message has had.
+	seen uint64
 
 	err    error
 	shared bool
@@ -39,13 +47,15 @@ func (o Options) Unmarshal(data []byte, m proto.Message) (shared bool, err error
 	} else {
 		proto.Reset(m)
 	}
-	d := decoder{Options: o, input: slices.Clip(data), depthLeft: protowire.DefaultRecursionLimit}
+	d := decoder{Options: o, depthLeft: protowire.DefaultRecursionLimit}
+	d.setInput(data)
 	if len(data) >= minWorkspaceInput {
 		d.space = newWorkspace(len(data))
 	} else {
 		d.Batch = false
 	}
-	d.message(t, p, d.input, 0)
+	used := d.checked(t, p, 0, len(data))
+	d.whole(t, used, len(data))
 	if d.space != nil {
 		d.space.free()
 	}
@@ -59,53 +69,52 @@ func (o Options) Unmarshal(data []byte, m proto.Message) (shared bool, err error
 	return d.shared, err
 }
 
-// message merges b into the struct at p, and returns how much of b it used. That is
-// all of it, unless the message is the group with the given number.
-func (d *decoder) message(t *table, p unsafe.Pointer, b []byte, group protowire.Number) int {
-	d.rest = cap(b)
-	var required uint64
-	i := 0
-	for i < len(b) {
+// fields merges input[i:end] into the struct at p. It returns end, or the index of a
+// tag that ends a group, or stop.
+//
+// It reads a tag, and the varint that follows most tags, from one word of the input.
+func (d *decoder) fields(t *table, p unsafe.Pointer, i, end int) int {
+	d.rest = len(d.input) - i
+	for uint(i) < uint(end) { // That does not hold of stop.
 		start := i
-		tag := uint64(b[i])
+		word := d.word(i)
+		tag := word & 0xff
+		word >>= 8
 		i++
 		if tag >= 0x80 {
-			tag, i = readVarint(b, start)
+			tag, i = readVarint(d.input[:end], start)
+			word = d.word(i)
 		}
 		f := t.find(tag)
 		if f == nil {
-			if group != 0 && tag == protowire.EncodeTag(group, protowire.EndGroupType) {
-				d.missing = d.missing || required != t.requiredMask
-				return i
+			if tag&7 == uint64(protowire.EndGroupType) {
+				return start
 			}
-			i = d.undeclared(t, p, b, start)
-			if i == stop {
-				return stop
-			}
+			i = d.undeclared(t, p, d.input[:end], start)
 			continue
 		}
 
-		// Most fields go on with a short varint, which is a value or a length.
+		// v is a number, or the length of the bytes that end at i.
 		var v uint64
-		switch {
-		case f.wire == protowire.BytesType && i < len(b) && b[i] < 0x80 && int(b[i]) < len(b)-i:
-			v = uint64(b[i])
+		switch ends := ^word & (highBits >> 8); {
+		case f.wire == protowire.BytesType && word&0x80 == 0:
+			v = word & 0x7f
 			i += 1 + int(v)
-		case f.wire == protowire.VarintType && i+1 < len(b) && b[i]&b[i+1] < 0x80:
-			v, i = shortVarint(b, i)
+		case f.wire == protowire.VarintType && ends != 0:
+			v = unsevens(word & (ends ^ (ends - 1)))
+			i += bits.TrailingZeros64(ends)>>3 + 1
 		case f.wire != protowire.StartGroupType:
-			v, i = readValue(f.wire, b, i)
-			if i == stop {
-				return d.delegate(t, p, b, start)
-			}
+			v, i = readValue(f.wire, d.input[:end], i)
+		}
+		if malformed := i == stop || i > end; malformed {
+			i = d.delegate(t, p, d.input[:end], start)
+			continue
 		}
 
 		at := unsafe.Add(p, f.offset)
 		if f.place != 0 {
-			required |= f.required
 			at = d.place(f, p)
 		}
-		understood := true
 		switch f.kind {
 		case kindBool:
 			*(*bool)(at) = v != 0
@@ -118,81 +127,52 @@ func (d *decoder) message(t *table, p unsafe.Pointer, b []byte, group protowire.
 		case kindSint64:
 			*(*int64)(at) = protowire.DecodeZigZag(v)
 		case kindString:
-			*(*string)(at), understood = d.text(f, b[i-int(v):i])
+			var valid bool
+			*(*string)(at), valid = d.text(f, d.input[i-int(v):i])
+			if !valid {
+				i = unusual
+			}
 		case kindBytes:
-			d.bytes(f, (*[]byte)(at), b[i-int(v):i])
+			d.bytes(f, (*[]byte)(at), d.input[i-int(v):i])
 		case kindMessage:
-			understood = d.canEnter(f.child)
-			if understood {
-				d.child(f, (*unsafe.Pointer)(at), b[i-int(v):i], 0)
-			}
+			i = d.child(f, (*unsafe.Pointer)(at), i-int(v), i)
 		case kindGroup:
-			understood = d.canEnter(f.child)
-			if understood {
-				i += d.child(f, (*unsafe.Pointer)(at), b[i:], f.number)
-			}
+			i = d.child(f, (*unsafe.Pointer)(at), i, end)
 		case kindList:
 			if slot := f.emptySlot(at); slot != nil && d.canEnter(f.child) {
 				(*cell)(at).first++ // This is the list's length.
-				d.child(f, slot, b[i-int(v):i], 0)
+				i = d.child(f, slot, i-int(v), i)
 			} else {
-				i, understood = d.element(f, at, v, b, i)
+				i = d.element(f, at, v, i, end)
 			}
 		case kindPacked:
-			d.packed(t, f, at, b[i-int(v):i])
+			if !d.packed(f, at, d.input[i-int(v):i]) {
+				return d.malformed(t)
+			}
 		case kindMap:
-			understood = d.entry(f, at, b[i-int(v):i])
+			i = d.entry(f, at, i-int(v), i)
 		}
-		if !understood {
-			i = d.delegate(t, p, b, start)
-		}
-		if d.err != nil {
-			return stop
+		if i == unusual {
+			i = d.delegate(t, p, d.input[:end], start)
 		}
 	}
-	if group != 0 {
-		return d.malformed(t)
-	}
-	d.missing = d.missing || required != t.requiredMask
 	return i
 }
 
-// minDepthLeft leaves the last few levels to package proto, so that the limit is
-// its own.
-const minDepthLeft = 4
-
-func (d *decoder) canEnter(t *table) bool { return !t.stock && d.depthLeft > minDepthLeft }
-
-// child merges b into the message that slot points to, which it makes if need be.
-func (d *decoder) child(f *field, slot *unsafe.Pointer, b []byte, group protowire.Number) int {
-	p := *slot
-	if p == nil {
-		if d.hasRoom(&f.child.class, 1) {
-			p = d.take(&f.child.class, 1)
-		} else {
-			p = d.newMessage(f.child)
-		}
-		*slot = p
-	}
-	if f.child.mayBePartial && f.place == placeOneof {
-		return d.lenientChild(f.child, p, b, group)
-	}
-	d.depthLeft--
-	used := d.message(f.child, p, b, group)
-	d.depthLeft++
-	return used
+func (d *decoder) setInput(data []byte) {
+	d.input = slices.Clip(data)
+	d.lastWord = max(len(data)-wordSize, 0)
+	var tail [wordSize]byte
+	copy(tail[:], data[d.lastWord:])
+	d.tail = binary.LittleEndian.Uint64(tail[:])
 }
 
-// lenientChild decodes a message in a oneof or a map, where package proto overlooks
-// some missing fields.
-func (d *decoder) lenientChild(t *table, p unsafe.Pointer, b []byte, group protowire.Number) int {
-	missingOutside := d.missing
-	d.depthLeft--
-	used := d.message(t, p, b, group)
-	d.depthLeft++
-	d.doubtful = d.doubtful || d.missing
-	d.missing = missingOutside
-	return used
+// word returns the eight bytes at input[i], with zeros for those beyond its end.
+func (d *decoder) word(i int) uint64 {
+	if uint(i) < uint(d.lastWord) {
+		return load64(unsafe.Add(unsafe.Pointer(unsafe.SliceData(d.input)), i))
+	}
+	return d.tail >> (8 * uint(i-d.lastWord))
 }
 
 // place marks a field of the struct at p as set, and returns its value's address.
@@ -202,10 +182,16 @@ func (d *decoder) place(f *field, p unsafe.Pointer) unsafe.Pointer {
 		// A wrapper has the layout of its one member.
 		held := (*words)(at)
 		if held.typ != f.itab {
-			*held = words{typ: f.itab, data: d.newValue(f.kind)}
+			held.typ = f.itab
+			if d.hasRoom(f.box, 1) {
+				held.data = d.take(f.box, 1)
+			} else {
+				held.data = d.newValue(f)
+			}
 		}
 		return held.data
 	}
+	d.seen |= f.required
 	if f.place&placeBit != 0 {
 		*(*uint64)(unsafe.Add(p, f.probe)) |= f.mask
 	}
@@ -214,7 +200,7 @@ func (d *decoder) place(f *field, p unsafe.Pointer) unsafe.Pointer {
 	}
 	slot := (*unsafe.Pointer)(at)
 	if *slot == nil {
-		*slot = d.newValue(f.kind)
+		*slot = d.newValue(f)
 	}
 	return *slot
 }

@@ -10,9 +10,9 @@ import (
 )
 
 // element adds a record to the slice at at. The record's number, or the length of
-// its bytes, is v, and b[i:] follows. It returns the index after the record, and
-// whether it understood it.
-func (d *decoder) element(f *field, at unsafe.Pointer, v uint64, b []byte, i int) (int, bool) {
+// its bytes, is v, and input[i:end] follows. It returns the index after the record.
+func (d *decoder) element(f *field, at unsafe.Pointer, v uint64, i, end int) int {
+	b := d.input[:end]
 	more := 0
 	if list := (*cell)(at); list.first == list.second {
 		more = 1 + countRun(f, b, i)
@@ -20,20 +20,20 @@ func (d *decoder) element(f *field, at unsafe.Pointer, v uint64, b []byte, i int
 	switch f.element {
 	case kindMessage, kindGroup:
 		if !d.canEnter(f.child) {
-			return i, false
+			return unusual
 		}
 		slot := &extend(d, (*[]unsafe.Pointer)(at), &pointers, 1, more)[0]
 		if *slot != nil {
 			f.child.recycle(*slot) // Only a recycled list has elements beyond its length.
 		}
 		if f.element == kindGroup {
-			return i + d.child(f, slot, b[i:], f.number), true
+			return d.child(f, slot, i, end)
 		}
-		d.child(f, slot, b[i-int(v):i], 0)
+		return d.child(f, slot, i-int(v), i)
 	case kindString:
 		text, ok := d.text(f, b[i-int(v):i])
 		if !ok {
-			return i, false
+			return unusual
 		}
 		extend(d, (*[]string)(at), &strings16, 1, more)[0] = text
 	case kindBytes:
@@ -43,7 +43,7 @@ func (d *decoder) element(f *field, at unsafe.Pointer, v uint64, b []byte, i int
 	default:
 		storeNumber(f.element, d.extendNumbers(f.element, at, 1, more), 0, v)
 	}
-	return i, true
+	return i
 }
 
 // emptySlot returns where the next message goes in the list at at, if it has room.
@@ -60,38 +60,32 @@ func (f *field) emptySlot(at unsafe.Pointer) *unsafe.Pointer {
 	return slot
 }
 
-// packed adds the numbers in b to the slice at at.
-func (d *decoder) packed(t *table, f *field, at unsafe.Pointer, b []byte) {
+// packed adds the numbers in b to the slice at at, and reports whether they are well formed.
+func (d *decoder) packed(f *field, at unsafe.Pointer, b []byte) bool {
 	if len(b) == 0 {
-		return
+		return true
 	}
 	if f.element.wire() != protowire.VarintType {
 		size := int(f.element.size())
 		if len(b)%size != 0 {
-			d.malformed(t)
-			return
+			return false
 		}
 		array := d.extendNumbers(f.element, at, len(b)/size, len(b)/size)
 		copy(unsafe.Slice((*byte)(array), len(b)), b)
-		return
+		return true
 	}
 	if b[len(b)-1] >= 0x80 {
-		d.malformed(t)
-		return
+		return false
 	}
 	count := countVarints(b)
 	array := d.extendNumbers(f.element, at, count, count)
-	var ok bool
 	switch f.element.size() {
 	case 1:
-		ok = readBools(b, unsafe.Slice((*bool)(array), count))
+		return readBools(b, unsafe.Slice((*bool)(array), count))
 	case 4:
-		ok = readVarints(b, unsafe.Slice((*uint32)(array), count), f.element == kindSint32)
+		return readVarints(b, unsafe.Slice((*uint32)(array), count), f.element == kindSint32)
 	default:
-		ok = readVarints(b, unsafe.Slice((*uint64)(array), count), f.element == kindSint64)
-	}
-	if !ok {
-		d.malformed(t)
+		return readVarints(b, unsafe.Slice((*uint64)(array), count), f.element == kindSint64)
 	}
 }
 

@@ -10,41 +10,44 @@ import (
 
 // A half is the key or the value of a map's entry, as it was read.
 type half struct {
-	seen   bool
-	number uint64
-	data   []byte
+	seen       bool
+	number     uint64
+	start, end int // of its bytes, in the input
 }
 
-// entry adds the entry in b to the map at at, and reports whether it understood it.
-func (d *decoder) entry(f *field, at unsafe.Pointer, b []byte) bool {
+// entry adds the entry in input[i:end] to the map at at, and returns end.
+func (d *decoder) entry(f *field, at unsafe.Pointer, i, end int) int {
 	m := f.mapping
 	var key, value half
-	if !m.split(b, &key, &value) || d.depthLeft <= minDepthLeft {
-		return false
+	if !m.split(d.input[:end], i, &key, &value) || d.depthLeft <= minDepthLeft {
+		return unusual
 	}
 	var entry pair
 	if !d.half(m.key, &key, &entry.key) || !d.half(m.value, &value, &entry.value) {
-		return false
+		return unusual
 	}
 	if t := m.value.child; t != nil {
 		if t.stock {
-			return false
+			return unusual
 		}
 		entry.value.pointer = d.newMessage(t)
-		d.depthLeft-- // Package proto counts the entry as a level.
-		d.lenientChild(t, entry.value.pointer, value.data, 0)
-		d.depthLeft++
+		d.depthLeft -= 2 // Package proto counts the entry as a level.
+		used := d.lenient(t, entry.value.pointer, value.start, value.end)
+		d.depthLeft += 2
+		if d.whole(t, used, value.end) == stop {
+			return stop
+		}
 	}
 	if *(*unsafe.Pointer)(at) == nil {
 		m.create(at)
 	}
 	m.put(m, at, entry)
-	return true
+	return end
 }
 
-// split reports whether b is a key and a value, each at most once, and nothing else.
-func (m *mapping) split(b []byte, key, value *half) bool {
-	for i := 0; i < len(b); {
+// split reports whether b[i:] is a key and a value, each at most once, and nothing else.
+func (m *mapping) split(b []byte, i int, key, value *half) bool {
+	for i < len(b) {
 		f, h := m.key, key
 		if b[i]>>3 == 2 {
 			f, h = m.value, value
@@ -53,13 +56,17 @@ func (m *mapping) split(b []byte, key, value *half) bool {
 			return false
 		}
 		h.seen = true
-		h.number, i = readValue(f.wire, b, i+1)
-		if i == stop {
+		if f.wire == protowire.BytesType && i+1 < len(b) && b[i+1] < 0x80 {
+			h.number = uint64(b[i+1])
+			i += 2 + int(h.number)
+		} else {
+			h.number, i = readValue(f.wire, b, i+1)
+		}
+		if i == stop || i > len(b) {
 			return false
 		}
-		if f.wire == protowire.BytesType {
-			h.data = b[i-int(h.number) : i]
-		}
+		h.start = i - int(h.number)
+		h.end = i
 	}
 	return true
 }
@@ -70,9 +77,9 @@ func (d *decoder) half(f *field, h *half, into *cell) bool {
 	switch {
 	case !h.seen || f.kind == kindMessage:
 	case f.kind == kindString:
-		*(*string)(unsafe.Pointer(into)), valid = d.text(f, h.data)
+		*(*string)(unsafe.Pointer(into)), valid = d.text(f, d.input[h.start:h.end])
 	case f.kind == kindBytes:
-		d.bytes(f, (*[]byte)(unsafe.Pointer(into)), h.data)
+		d.bytes(f, (*[]byte)(unsafe.Pointer(into)), d.input[h.start:h.end])
 	default:
 		storeNumber(f.kind, unsafe.Pointer(&into.first), 0, h.number)
 	}

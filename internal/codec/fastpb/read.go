@@ -9,12 +9,15 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// The decoder reads only through slices, so no input can make it read outside the
-// input. A slice's capacity reaches to the input's end, which lets it load a whole
-// word across the end of a value.
+// The decoder reads only through slices and decoder.word, which both check their bounds,
+// so no input can make it read outside the input. A slice's capacity reaches to the
+// input's end, which lets it load a whole word across the end of a value.
 
-// stop, in place of an index, says that the bytes are malformed or decoding failed.
-const stop = -1
+// These stand in place of an index.
+const (
+	stop    = -1 // The bytes are malformed, or decoding failed.
+	unusual = -2 // The field is one for package proto.
+)
 
 // readVarint returns the varint at b[i] and the index after it.
 func readVarint(b []byte, i int) (uint64, int) {

@@ -66,6 +66,7 @@ type field struct {
 	implicit bool
 
 	child    *table // the type of a message, of a list's messages or of a map's entries
+	box      *class // what a pointer or a oneof holds
 	number   protowire.Number
 	required uint64  // the field's bit among its type's required fields
 	itab     uintptr // the first word of a oneof that holds this case
