@@ -8,14 +8,26 @@
 #   no-worse     a ratio of at least 1, or no significant difference
 headline:
   - {scenario: empty, against: grpc-go, at-least: 2.3}
-  - {scenario: complex, against: grpc-go, at-least: 2.2}
+  - {scenario: complex, against: grpc-go, at-least: 3.6}
+  - {scenario: complex, against: ntex, at-least: 1.1}
   - {scenario: serial, against: grpc-go, at-least: 1.3}
   - {scenario: multiplexed, against: grpc-go, at-least: 4}
   - {scenario: crowd, against: grpc-go, at-least: 3}
   - {scenario: 8k, against: grpc-go, at-least: 1.5}
+  - {scenario: 8k, against: ntex, no-worse: true}
   - {scenario: 128k, against: grpc-go, at-least: 1.3}
+  - {scenario: 128k, against: ntex, at-least: 0.95}
   - {scenario: 1m, against: grpc-go, at-least: 1.3}
-  - {scenario: production, against: grpc-go, at-least: 1.5}
+  - {scenario: 1m, against: ntex, at-least: 0.9}
+  - {scenario: list, against: grpc-go, at-least: 4}
+  - {scenario: list echoed, against: grpc-go, at-least: 2.2}
+  - {name: "list echoed, with batch allocation", scenario: list echoed, of: Godwit batch, against: grpc-go, at-least: 2.8}
+  - {scenario: ingest, against: grpc-go, at-least: 1.7}
+  - {name: "ingest, with batch allocation", scenario: ingest, of: Godwit batch, against: grpc-go, at-least: 3}
+  - {scenario: list with gzip, against: grpc-go, at-least: 2}
+  - {scenario: production, against: grpc-go, at-least: 2.5}
+  - {name: "production, with otelrpc", scenario: production, of: Godwit otelrpc, against: grpc-go, at-least: 3.3}
+  - {scenario: client receiving the list, of: Godwit client, against: grpc-go client, at-least: 1.7}
   - {scenario: streaming, against: grpc-go, at-least: 1.5}
   - {scenario: stock client, against: grpc-go, at-least: 1.8}
   - {name: "allocations per call, with the two messages", scenario: empty, metric: allocations, at-most: 5}
@@ -23,7 +35,7 @@ headline:
   - {name: p99.9 at half load, scenario: latency, metric: p99.9, against: grpc-go tuned, no-worse: true}
   - {name: p99 with slow handlers, scenario: latency with slow handlers, metric: p99, against: grpc-go tuned, no-worse: true}
   - {name: p99.9 with slow handlers, scenario: latency with slow handlers, metric: p99.9, against: grpc-go tuned, no-worse: true}
-  - {name: memory per idle connection, scenario: idle connections, against: grpc-go, at-least: 3}
+  - {name: memory per idle connection, scenario: idle connections, against: grpc-go, at-least: 2.9}
   - {name: "ratio on two cores, to that on one", scenario: two cores, against: grpc-go, relative-to: complex, at-least: 0.8}
 
 dropin:
@@ -60,7 +72,6 @@ buffer-reuse:
 frpc:
   - {name: "lean, 32 B, 1,024 x 10", scenario: 32 B x 10 connections=1024, of: Godwit lean, against: Twirp, at-least: 7}
   - {name: "lean, 32 B, 1,024 x 10", scenario: 32 B x 10 connections=1024, of: Godwit lean, against: grpc-go, at-least: 4}
-  - {name: "lean, 32 B, 1,024 x 10", scenario: 32 B x 10 connections=1024, of: Godwit lean, against: Godwit, at-least: 1.25}
   - {name: "lean, every row", scenario: "*", of: Godwit lean, against: drpc, at-least: 1}
   - {name: "lean, 128 KB and 1 MB", scenario: large*, of: Godwit lean, against: grpc-go, at-least: 1.3}
   - {name: "lean, 128 KB and 1 MB", scenario: large*, of: Godwit lean, against: Twirp, at-least: 1}

@@ -52,7 +52,7 @@ var prefixes = []struct {
 	{TLS, []string{"crypto/tls."}},
 	{Codec, []string{"google.golang.org/protobuf/", "github.com/golang/protobuf/", "github.com/gogo/protobuf/",
 		"github.com/planetscale/vtprotobuf/", "google.golang.org/grpc/encoding/", "encoding/json", "compress/",
-		godwit + "/internal/codec.", godwit + "/internal/codec/"}},
+		"github.com/klauspost/compress/", godwit + "/compress.", godwit + "/internal/codec.", godwit + "/internal/codec/"}},
 	{Handler, []string{godwit + "/internal/demo.", godwit + "/cmd/bench/internal/contestant."}},
 	{Framework, []string{"google.golang.org/grpc", "connectrpc.com/", "github.com/twitchtv/twirp", "storj.io/drpc",
 		"go.opentelemetry.io/", "net/http.", godwit + ".", godwit + "/"}},

@@ -42,6 +42,7 @@ func TestSamplesGoToTheirLayer(t *testing.T) {
 		{"go.uber.org/zap.Any" + serve, Handler, "go.uber.org/zap.Any"},
 		{"slices.Grow[go.shape.[]example.com/pb.M] type:.eq.example.com/pb.M" + serve, Framework, serve[1:]},
 		{godwit + "/internal/codec/jsonwire.Marshal" + serve, Codec, godwit + "/internal/codec/jsonwire.Marshal"},
+		{"github.com/klauspost/compress/flate.(*compressor).write" + serve, Codec, "github.com/klauspost/compress/flate.(*compressor).write"},
 		{godwit + "/internal/transport/http1.Serve", Framework, godwit + "/internal/transport/http1.Serve"},
 	} {
 		costs, _ := Attribute(profileOf(map[string]int64{c.stack: 1}))
