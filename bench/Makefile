@@ -15,7 +15,7 @@ $(SUITES): bin/compare
 
 # These are the generators of some scenarios, whichever contestants are chosen.
 headline: bin/grpcgo bin/replay
-dropin: bin/replay
+dropin collector: bin/replay
 
 default: headline dropin
 

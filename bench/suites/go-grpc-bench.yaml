@@ -32,9 +32,6 @@ contestants:
   - name: grpc-go + vt
     build: make bin/grpcgo-vt
     start: bin/grpcgo-vt serve --listen ${address} --pprof ${pprof}
-  - name: Godwit + vt
-    build: make bin/godwit-vt
-    start: bin/godwit-vt serve --listen ${address} --pprof ${pprof}
   - name: connect-go + vt
     build: make bin/connectgo-vt
     start: bin/connectgo-vt serve --listen ${address} --pprof ${pprof}
