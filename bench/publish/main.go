@@ -33,6 +33,9 @@ func main() {
 	}
 }
 
+// charted are the rows of the headline suite in the chart.
+const charted = "complex; 8k; 128k; 1m; list; list echoed; ingest; production"
+
 func publish(results, targetFile, document, chart string) error {
 	targets, err := readTargets(targetFile)
 	if err != nil {
@@ -54,7 +57,9 @@ func publish(results, targetFile, document, chart string) error {
 		fmt.Println("no results, so left as it was:", block)
 	}
 	if headline := runs["headline"]; headline != nil {
-		if svg := report.Overview(headline); svg != "" {
+		shown := *headline
+		shown.Scenarios = pick(headline, charted)
+		if svg := report.Overview(&shown); svg != "" {
 			err = os.WriteFile(chart, []byte(svg), 0o644)
 		}
 	}
