@@ -2,6 +2,7 @@ package caller
 
 import (
 	"reflect"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/metadata"
@@ -87,18 +88,39 @@ var authorityField, hasAuthorityField = reflect.TypeFor[stats.OutHeader]().Field
 type sent struct {
 	message            any
 	length, compressed int
+	loan               *loan // nil unless attempts may outlive the caller's wait
+}
+
+// A loan is a hedged unary call's use of its request, which ends when it returns.
+type loan struct {
+	mu    sync.RWMutex // held for reading while stats handlers have the request
+	ended bool
+}
+
+func (l *loan) end() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ended = true
 }
 
 func (a *attempt) reportOutPayload(m sent) {
 	if a.call.observed {
 		a.bytesSent.Add(int64(m.compressed))
 	}
-	if len(a.call.stats) > 0 {
-		a.report(&stats.OutPayload{
-			Client: true, SentTime: time.Now(), Payload: m.message,
-			Length: m.length, CompressedLength: m.compressed, WireLength: m.compressed + envelope.PrefixLen,
-		})
+	if len(a.call.stats) == 0 {
+		return
 	}
+	if m.loan != nil {
+		m.loan.mu.RLock()
+		defer m.loan.mu.RUnlock()
+		if m.loan.ended {
+			return
+		}
+	}
+	a.report(&stats.OutPayload{
+		Client: true, SentTime: time.Now(), Payload: m.message,
+		Length: m.length, CompressedLength: m.compressed, WireLength: m.compressed + envelope.PrefixLen,
+	})
 }
 
 func (a *attempt) reportInHeader() {

@@ -27,6 +27,7 @@ type clientStream struct {
 	// lazy is set while the first attempt waits for the request: a unary call in
 	// the HTTP protocols has a head that depends on its message.
 	lazy bool
+	loan *loan // of a hedged unary call
 
 	// The attempt that the sender and the receiver may use without mu.
 	sending, receiving atomic.Pointer[leg]
@@ -146,7 +147,8 @@ func (s *clientStream) SendMsg(message any) error {
 	part := protocol.Part{Message: encoded.Buf, Compressed: encoded.Compressed, End: s.sentLast}
 	// Generated code gives up on a method with one request if SendMsg fails, and
 	// would never learn the status.
-	if !s.send(part, sent{message, encoded.Length, encoded.Buf.Len()}) && s.kind.ClientStreams {
+	about := sent{message: message, length: encoded.Length, compressed: encoded.Buf.Len(), loan: s.loan}
+	if !s.send(part, about) && s.kind.ClientStreams {
 		return io.EOF
 	}
 	return nil

@@ -89,12 +89,13 @@ func (u *unary) ask(request any) error {
 	if err := a.open(picked, u.fields[:0], protocol.Part{Message: encoded.Buf, Compressed: encoded.Compressed, End: true}); err != nil {
 		return err
 	}
-	a.reportOutPayload(sent{request, encoded.Length, u.size})
+	a.reportOutPayload(sent{message: request, length: encoded.Length, compressed: u.size})
 	return a.awaitResponse()
 }
 
 func invokeHedged(c *call, request, reply any) error {
-	s := &clientStream{call: *c}
+	s := &clientStream{call: *c, loan: new(loan)}
+	defer s.loan.end()
 	if err := s.start(); err != nil {
 		return err
 	}
