@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	_ "github.com/godwit/godwit/conformance/codec/testprotos/lazypb"
 	"github.com/godwit/godwit/internal/codec/fastpb"
 )
 
@@ -95,6 +96,10 @@ func hostileInputs() []hostileInput {
 		{"deep maps with keys last", object, nested(nil, step{number: 1, after: record(9, make([]byte, 8))}, step{number: 2, after: key}, step{number: 5})},
 		{"deep odd entries", object, nested(nil, step{number: 1}, step{number: 2, before: key, after: key}, step{number: 5})},
 		{"deep unknown groups", "google.protobuf.Empty", nested(nil, step{number: 1, group: true})},
+
+		{"deep lazy fields", "godwit.test.lazy.Holder", nested(nil, step{number: 1})},
+		{"lists of lazy types", "godwit.test.lazy.Holder", repeated(record(2, record(1)))},
+		{"deep lazy fields in a oneof", "godwit.test.lazy.Holder", func(n int) []byte { return record(4, nested(nil, step{number: 1})(n)) }},
 
 		{"required fields missing", required, repeated(record(2))},
 	}

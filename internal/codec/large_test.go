@@ -35,3 +35,21 @@ func TestOnlyAFieldThatFillsItsBufferKeepsIt(t *testing.T) {
 		}
 	}
 }
+
+func TestMessageOfManyMegabytesIsEncodedWhole(t *testing.T) {
+	sent := new(vtpb.Node)
+	for i := range 100 {
+		sent.Children = append(sent.Children, &vtpb.Node{Data: bytes.Repeat([]byte{byte(i)}, 200_000)})
+	}
+	for _, c := range []Codec{Proto, gapped} {
+		out, err := c.Marshal(sent)
+		if err != nil {
+			t.Fatal(err)
+		}
+		out.Fill()
+		if !bytes.Equal(out.Bytes(), mustMarshal(t, sent)) {
+			t.Errorf("%T made %d bytes that are not package proto's", c, out.Len())
+		}
+		out.Free()
+	}
+}

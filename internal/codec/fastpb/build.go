@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
@@ -54,6 +55,7 @@ func (b *builder) table(pointer reflect.Type) *table {
 	if l := layoutOf(pointer); l == nil || !b.fill(t, l) {
 		*t = table{pointer: t.pointer, class: t.class, stock: true, mayBePartial: true}
 	}
+	t.none, _ = reflect.Zero(pointer).Interface().(proto.Message)
 	return t
 }
 

@@ -8,9 +8,11 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/runtime/protoiface"
 )
 
-// Package proto is given the one field that the decoder does not understand, never
+// Package proto is given the fields that the decoder does not understand, never
 // what has been decoded already. So no input is decoded twice at each of its levels.
 
 // undeclared handles the field at b[start], whose tag is not in the table, and
@@ -37,20 +39,44 @@ func (d *decoder) undeclared(t *table, p unsafe.Pointer, b []byte, start int) in
 	return start + tagSize + size
 }
 
-// delegate has package proto merge the field at b[start] into the struct at p, and
-// returns the index after it. A field without an end takes the rest of b.
+// delegate has package proto merge the field at b[start] into the struct at p, with
+// those after it that it would be given too, and returns the index after them. A field
+// without an end takes the rest of b.
 func (d *decoder) delegate(t *table, p unsafe.Pointer, b []byte, start int) int {
-	end := len(b)
-	if _, _, size := protowire.ConsumeField(b[start:]); size > 0 {
-		end = start + size
-	}
-	options := proto.UnmarshalOptions{Merge: true, AllowPartial: true, RecursionLimit: d.depthLeft}
-	d.err = options.Unmarshal(b[start:end], t.message(p))
-	if d.err != nil {
+	end := endOfDelegated(t, b, start)
+	view := t.message(p).ProtoReflect()
+	// This is proto.Unmarshal's own call. AllowPartial would leave lazy fields marked
+	// as unchecked, and checking those later takes time in the square of their depth.
+	out, err := view.ProtoMethods().Unmarshal(protoiface.UnmarshalInput{
+		Message:  view,
+		Buf:      b[start:end],
+		Flags:    protoiface.UnmarshalCheckRequired,
+		Resolver: protoregistry.GlobalTypes,
+		Depth:    d.depthLeft,
+	})
+	if err != nil {
+		d.err = err
 		return stop
 	}
-	d.doubtful = d.doubtful || t.mayBePartial
+	d.doubtful = d.doubtful || out.Flags&protoiface.UnmarshalInitialized == 0
 	return end
+}
+
+func endOfDelegated(t *table, b []byte, start int) int {
+	for end := start; ; {
+		_, _, size := protowire.ConsumeField(b[end:])
+		if size < 0 {
+			return len(b)
+		}
+		end += size
+		tag, _ := protowire.ConsumeVarint(b[end:])
+		f := t.find(tag)
+		isExtension := f == nil && t.extensions != 0 && tag != 0 && tag&7 != uint64(protowire.EndGroupType)
+		isStockElement := f != nil && f.kind == kindList && f.child != nil && f.child.stock
+		if !isExtension && !isStockElement {
+			return end
+		}
+	}
 }
 
 // malformed ends decoding with package proto's error for bytes that it cannot parse.

@@ -3,6 +3,7 @@
 package fastpb
 
 import (
+	"math"
 	"sync"
 	"unsafe"
 
@@ -47,9 +48,11 @@ func marshal(m proto.Message, sorted, mayGap bool) (*buffer.Buf, error) {
 	e, _ := encoders.Get().(*encoder)
 	e.sorted = sorted
 	e.mayGap = mayGap
+	e.unsized = m
 	e.depthLeft = protowire.DefaultRecursionLimit
 	e.failed = false
 	out := e.take(e.message(t, p, 0))
+	e.unsized = nil
 	failed := e.failed
 	if cap(e.pairs) > maxPooledPairs {
 		e.pairs = nil
@@ -185,16 +188,28 @@ func (e *encoder) stockMessage(t *table, p unsafe.Pointer, n int) int {
 		return n
 	}
 	m := t.message(p)
-	part, err := marshalStock(m, e.sorted)
-	defer part.Free()
-	// Package proto refuses a part that is not of the size that it announced, such as
-	// a message set with unknown fields.
-	sizing := proto.MarshalOptions{Deterministic: e.sorted, UseCachedSize: true}
-	if err != nil || part.Len() != sizing.Size(m) {
+	options := proto.MarshalOptions{Deterministic: e.sorted}
+	size := options.Size(m)
+	if uint(size) > math.MaxInt32 {
 		e.fail()
 		return n
 	}
-	return e.raw(unsafe.String(unsafe.SliceData(part.Bytes()), part.Len()), n)
+	if n+size > e.limit {
+		e.grow(n, size)
+	}
+	options.UseCachedSize = true
+	room := e.written(n + size)[:size:size]
+	part, err := options.MarshalAppend(room[:0], m)
+	// Package proto refuses a part that is not of the size that it announced, such as
+	// a message set with unknown fields.
+	if err != nil || len(part) != size {
+		e.fail()
+		return n
+	}
+	if unsafe.SliceData(part) != unsafe.SliceData(room) {
+		copy(room, part)
+	}
+	return n + size
 }
 
 func (e *encoder) group(f *field, p unsafe.Pointer, n int) int {

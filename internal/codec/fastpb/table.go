@@ -95,8 +95,9 @@ type table struct {
 	extensions   uint32 // the offset of the extensions' map, or 0
 	recyclable   []uint32
 
-	class   class   // the struct
-	pointer uintptr // the type word of a pointer to the struct
+	class   class         // the struct
+	none    proto.Message // a nil pointer to the struct, unless it is of the old API
+	pointer uintptr       // the type word of a pointer to the struct
 }
 
 // denseTags bounds the tags that are found without hashing.
@@ -111,13 +112,15 @@ func (t *table) find(tag uint64) *field {
 
 // message returns the struct at p as package proto takes it.
 func (t *table) message(p unsafe.Pointer) proto.Message {
-	switch m := reflect.NewAt(t.class.typ, p).Interface().(type) {
-	case proto.Message:
+	if m := t.none; m != nil {
+		(*words)(unsafe.Pointer(&m)).data = p
 		return m
-	case protoadapt.MessageV1:
-		return protoadapt.MessageV2Of(m)
 	}
-	panic("fastpb: a table was built for " + t.class.typ.String() + ", which is not a message")
+	old, ok := reflect.NewAt(t.class.typ, p).Interface().(protoadapt.MessageV1)
+	if !ok {
+		panic("fastpb: a table was built for " + t.class.typ.String() + ", which is not a message")
+	}
+	return protoadapt.MessageV2Of(old)
 }
 
 // words is the layout of an interface. The collector does not follow its first word.

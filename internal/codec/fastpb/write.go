@@ -7,6 +7,8 @@ import (
 	"math/bits"
 	"unsafe"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/godwit/godwit/internal/buffer"
 )
 
@@ -27,6 +29,7 @@ type writer struct {
 	gap     string
 	gapFrom int // how far from the end of memory the gap starts
 
+	unsized proto.Message // the whole message, until its size has been asked
 	scratch []byte
 }
 
@@ -38,6 +41,8 @@ const (
 	scratchSize = 32 << 10
 	// A string of ownBuffer bytes that would be most of the message skips that copy.
 	ownBuffer = 4 << 10
+	// Beyond askSize bytes, growing again and again costs more than a sizing pass.
+	askSize = 4 << 20
 )
 
 func (w *writer) use(memory []byte) {
@@ -48,7 +53,12 @@ func (w *writer) use(memory []byte) {
 
 // grow makes room for more bytes beyond the n written.
 func (w *writer) grow(n, more int) {
-	next := buffer.Get(n + n/2 + more + margin)
+	size := n + n/2 + more
+	if n >= askSize && w.unsized != nil {
+		size = max(n+more, proto.Size(w.unsized))
+		w.unsized = nil
+	}
+	next := buffer.Get(size + margin)
 	memory := next.Spare()
 	copy(memory[len(memory)-n:], w.written(n))
 	w.grown.Free()
