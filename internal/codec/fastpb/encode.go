@@ -3,7 +3,6 @@
 package fastpb
 
 import (
-	"math"
 	"sync"
 	"unsafe"
 
@@ -176,40 +175,6 @@ func (e *encoder) canWrite(t *table, p unsafe.Pointer) bool {
 		}
 	}
 	return t.extensions == 0 || len(*(*protoimpl.ExtensionFields)(unsafe.Add(p, t.extensions))) == 0
-}
-
-// stockMessage has package proto write a part of the message.
-func (e *encoder) stockMessage(t *table, p unsafe.Pointer, n int) int {
-	if e.depthLeft <= 0 {
-		e.fail()
-		return n
-	}
-	if p == nil && t.plain {
-		return n
-	}
-	m := t.message(p)
-	options := proto.MarshalOptions{Deterministic: e.sorted}
-	size := options.Size(m)
-	if uint(size) > math.MaxInt32 {
-		e.fail()
-		return n
-	}
-	if n+size > e.limit {
-		e.grow(n, size)
-	}
-	options.UseCachedSize = true
-	room := e.written(n + size)[:size:size]
-	part, err := options.MarshalAppend(room[:0], m)
-	// Package proto refuses a part that is not of the size that it announced, such as
-	// a message set with unknown fields.
-	if err != nil || len(part) != size {
-		e.fail()
-		return n
-	}
-	if unsafe.SliceData(part) != unsafe.SliceData(room) {
-		copy(room, part)
-	}
-	return n + size
 }
 
 func (e *encoder) group(f *field, p unsafe.Pointer, n int) int {
