@@ -18,10 +18,9 @@ type decoder struct {
 	// tail is the input's last word, which starts at lastWord, or all of a shorter one.
 	tail     uint64
 	lastWord int
-	// space has the slabs or the strings seen so far. Small inputs have none.
-	space *workspace
-	slabs []slab // the workspace's, once one has been filled
-	rest  int    // how much of the input lay ahead when the last message began
+	space    *workspace // nil without Batch
+	slabs    []slab     // the workspace's, once one has been filled
+	rest     int        // how much of the input lay ahead when the last message began
 	// depthLeft is package proto's limit on depth for the message being decoded.
 	depthLeft int
 
@@ -49,14 +48,13 @@ func (o Options) Unmarshal(data []byte, m proto.Message) (shared bool, err error
 	}
 	d := decoder{Options: o, depthLeft: protowire.DefaultRecursionLimit}
 	d.setInput(data)
-	if len(data) >= minWorkspaceInput {
-		d.space = newWorkspace(len(data))
-	} else {
-		d.Batch = false
+	d.Batch = o.Batch && len(data) >= minBatchInput
+	if d.Batch {
+		d.space = newWorkspace()
 	}
 	used := d.checked(t, p, 0, len(data))
 	d.whole(t, used, len(data))
-	if d.space != nil {
+	if d.Batch {
 		d.space.free()
 	}
 	if d.err != nil || !d.missing && !d.doubtful {

@@ -10,8 +10,7 @@ import (
 	"unsafe"
 )
 
-// Strings of up to maxShort bytes that recur in a message, as the keys of maps
-// and attributes do, are allocated once. The ingest row of the benchmarks pays for it.
+// A string of up to maxShort bytes is checked, and copied to a slab, as whole words.
 const maxShort = 4 * wordSize
 
 // text returns b as a string, or false if it is not valid for the field.
@@ -45,14 +44,7 @@ func (d *decoder) text(f *field, b []byte) (string, bool) {
 		binary.LittleEndian.PutUint64(to[24:], w3)
 		return unsafe.String(&to[0], size), true
 	}
-	if d.space == nil {
-		return string(b), true
-	}
-	earlier := d.space.slotFor(w0^w2, w1^w3)
-	if *earlier != string(b) {
-		*earlier = string(b)
-	}
-	return *earlier, true
+	return string(b), true
 }
 
 // prefixMasks is maxShort bytes of ones, and then as many of zeros.

@@ -3,7 +3,6 @@
 package fastpb
 
 import (
-	"math/bits"
 	"reflect"
 	"slices"
 	"sync"
@@ -11,8 +10,8 @@ import (
 )
 
 const (
-	// A smaller input has too few values to gain from a workspace.
-	minWorkspaceInput = 512
+	// A smaller input has too few values to gain from slabs.
+	minBatchInput = 512
 
 	// A slab has room for at most slabGrowth times as many values as its class has
 	// had so far, plus firstSlab bytes. So announcing much and sending little gains
@@ -24,12 +23,10 @@ const (
 	// Strings and bytes of up to maxSlabText bytes share slabs of up to textSlab bytes.
 	maxSlabText = 1 << 10
 	textSlab    = 8 << 10
-
-	maxSlots = 1 << 10
 )
 
-// A workspace is what one Unmarshal remembers in order to allocate less often. It
-// forgets all of it at the end, so messages never share memory.
+// A workspace has the slabs of one Unmarshal. It forgets them at the end, so messages
+// never share memory.
 type workspace struct {
 	slabs []slab // by class
 	used  []int  // the classes that have a slab
@@ -40,10 +37,6 @@ type workspace struct {
 
 	// fresh is where reflect puts a new slab, which is a slice of the class's type.
 	fresh cell
-
-	slots     [maxSlots]string // recent strings, by their hash
-	slotShift uint8
-	slotsUsed bool
 }
 
 // A slab is an array of values of one class, handed out from its end.
@@ -55,10 +48,8 @@ type slab struct {
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
-func newWorkspace(inputSize int) *workspace {
+func newWorkspace() *workspace {
 	w, _ := workspaces.Get().(*workspace)
-	slots := min(inputSize/16, maxSlots)
-	w.slotShift = uint8(65 - bits.Len(uint(slots)))
 	return w
 }
 
@@ -70,19 +61,7 @@ func (w *workspace) free() {
 	w.text = nil
 	w.textUsed = 0
 	w.textMade = 0
-	if w.slotsUsed {
-		clear(w.slots[:1<<(64-w.slotShift)])
-		w.slotsUsed = false
-	}
 	workspaces.Put(w)
-}
-
-// slotFor returns where a string that starts and ends with these words is remembered.
-func (w *workspace) slotFor(first, last uint64) *string {
-	const golden = 0x9e3779b97f4a7c15
-	w.slotsUsed = true
-	hash := (first ^ bits.RotateLeft64(last, 29)) * golden
-	return &w.slots[hash>>(w.slotShift&63)%maxSlots]
 }
 
 // carve returns n new values of a class.
