@@ -34,7 +34,10 @@ func FuzzMarshal(f *testing.F) {
 		mt := typeAt(int(index))
 		g := newGenerator(seed, 0)
 		decoded := mt.New().Interface()
-		_ = proto.Unmarshal(data, decoded)
+		if proto.Unmarshal(data, decoded) != nil {
+			// Package proto panics on the lazy fields that a failed decoding leaves.
+			_ = proto.UnmarshalOptions{NoLazyDecoding: true}.Unmarshal(data, decoded)
+		}
 		for _, m := range []proto.Message{decoded, g.message(mt)} {
 			compareMarshal(t, m)
 			g.roughen(m)
