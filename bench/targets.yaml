@@ -14,7 +14,7 @@ headline:
   - {scenario: multiplexed, against: grpc-go, at-least: 4}
   - {scenario: crowd, against: grpc-go, at-least: 3}
   - {scenario: 8k, against: grpc-go, at-least: 1.5}
-  - {scenario: 8k, against: ntex, no-worse: true}
+  - {scenario: 8k, against: ntex, at-least: 1}
   - {scenario: 128k, against: grpc-go, at-least: 1.3}
   - {scenario: 128k, against: ntex, at-least: 0.95}
   - {scenario: 1m, against: grpc-go, at-least: 1.3}
