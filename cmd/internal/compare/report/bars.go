@@ -124,7 +124,7 @@ func Overview(run *result.Run) string {
 
 // ratioPanel returns the y below what it drew.
 func ratioPanel(c *canvas, run *result.Run, scenario *result.Scenario, x, top, width, most float64) float64 {
-	names := min(width*0.42, labelWidth)
+	names := min(width*0.46, labelWidth)
 	left, scale := x+names, (width-names-42)/most
 	c.text(left, top, "start", fit(scenario.Name, width-names))
 	y := top + 7
