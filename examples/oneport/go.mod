@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/godwit/godwit v0.0.0-20261229144458-91418c91ce42
+	github.com/godwit/godwit v0.0.0-20261229160451-584e84447c9f
 	google.golang.org/grpc v1.86.0
 )
 
