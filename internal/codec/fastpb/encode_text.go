@@ -49,7 +49,7 @@ func (e *encoder) run(s string, n int) int {
 		e.fail()
 		return n
 	}
-	return e.rawOrGap(s, n)
+	return e.raw(s, n)
 }
 
 func (e *encoder) checkText(f *field, s string) {

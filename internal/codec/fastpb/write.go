@@ -166,28 +166,21 @@ func (w *writer) fixed(f *field, word uint64, size, n int) int {
 	return n + size + int(f.tagSize)
 }
 
-// raw writes bytes as they are.
+// raw writes bytes of the message as they are, or leaves the gap for them.
 func (w *writer) raw(s string, n int) int {
 	isMostOfMessage := len(s) >= ownBuffer && len(s) > n && w.grown == nil
 	if n+len(s) > w.limit || isMostOfMessage {
 		w.grow(n, len(s))
 	}
 	n += len(s)
-	copy(w.written(n), s)
+	isGap := w.mayGap && w.gap == "" && len(s) >= buffer.MinGap
+	if isGap { // It is never in scratch, which is smaller than any gap.
+		w.gap = s
+		w.gapFrom = n
+	} else {
+		copy(w.written(n), s)
+	}
 	return n
-}
-
-// rawOrGap is raw for bytes that belong to the message, and so outlive the encoding.
-func (w *writer) rawOrGap(s string, n int) int {
-	if len(s) < buffer.MinGap || !w.mayGap || w.gap != "" {
-		return w.raw(s, n)
-	}
-	if n+len(s) > w.limit { // This always holds of scratch, which is smaller than any gap.
-		w.grow(n, len(s))
-	}
-	w.gap = s
-	w.gapFrom = n + len(s)
-	return w.gapFrom
 }
 
 func load32(p unsafe.Pointer) uint32 { return binary.LittleEndian.Uint32((*[4]byte)(p)[:]) }
