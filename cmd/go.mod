@@ -20,7 +20,7 @@ require (
 	github.com/prometheus/procfs v0.23.0
 	github.com/rabbitmq/amqp091-go v1.17.0
 	github.com/rabbitmq/rabbitmq-stream-go-client v1.8.3
-	github.com/godwit/godwit v0.0.0-20261229161029-04d91304aadd
+	github.com/godwit/godwit v0.0.0-20261229161947-52b07e715dc9
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.10
 	go.opentelemetry.io/otel v1.48.0
