@@ -50,9 +50,10 @@ func (b *Block) add(e entry) {
 		b.addPseudo(e.Field)
 		return
 	}
-	switch e.Name {
-	case "connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade":
+	if stream.HopByHop(e.Name) {
 		b.notInH2 = e.Name
+	}
+	switch e.Name {
 	case "te":
 		if !strings.EqualFold(e.Value, "trailers") {
 			b.notInH2 = e.Name

@@ -77,13 +77,15 @@ func NewHead(status int, contentType string, length int, extra ...stream.Field) 
 // WithoutFraming returns metadata's fields without those that would tell a
 // browser, a proxy or a Connect peer how to read the body. It does not change fields.
 func WithoutFraming(fields []stream.Field) []stream.Field {
-	framing := func(f stream.Field) bool {
-		return f.Name == "content-encoding" || f.Name == "accept-encoding" || strings.HasPrefix(f.Name, "connect-")
-	}
+	framing := func(f stream.Field) bool { return framesBody(f.Name) }
 	if !slices.ContainsFunc(fields, framing) {
 		return fields
 	}
 	return slices.DeleteFunc(slices.Clone(fields), framing)
+}
+
+func framesBody(name string) bool {
+	return name == "content-encoding" || name == "accept-encoding" || strings.HasPrefix(name, "connect-")
 }
 
 // MediaType returns a content type in lower case and without its parameters.

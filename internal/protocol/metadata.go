@@ -21,16 +21,6 @@ func Reserved(name string) bool {
 	return name != "" && name[0] == ':'
 }
 
-// hopByHop reports the fields that make an HTTP/2 message malformed
-// (RFC 9113, section 8.2.2) or would contradict the body's framing.
-func hopByHop(name string) bool {
-	switch name {
-	case "connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade", "content-length":
-		return true
-	}
-	return false
-}
-
 // Binary reports whether a field's values are bytes, sent in base64.
 func Binary(name string) bool { return strings.HasSuffix(name, "-bin") }
 
@@ -39,7 +29,9 @@ func Binary(name string) bool { return strings.HasSuffix(name, "-bin") }
 func AppendMetadata(fields []stream.Field, prefix string, md metadata.MD) []stream.Field {
 	for name, values := range md {
 		// A map converted from an http.Header has capitals, as in Content-Length.
-		if name = strings.ToLower(name); Reserved(name) || hopByHop(name) {
+		name = strings.ToLower(name)
+		breaksFraming := stream.HopByHop(name) || name == "content-length"
+		if Reserved(name) || breaksFraming {
 			continue
 		}
 		binary := Binary(name)
@@ -141,10 +133,8 @@ func addEveryField(md metadata.MD, head *stream.Head) {
 // lower case, or "".
 func RequestValue(head *stream.Head, name string) string {
 	switch {
-	case name == ":authority" && head.Authority != "":
-		return head.Authority
 	case name == ":authority":
-		return head.Get("host")
+		return head.Host()
 	case name == "host" || hidden(name):
 		return ""
 	case !Binary(name):
@@ -174,20 +164,34 @@ func ValidatePair(name string, values ...string) error {
 	if name[0] == ':' {
 		return nil // reserved, and never sent
 	}
-	for i := range len(name) {
-		if c := name[i]; (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '.' && c != '-' && c != '_' {
-			return fmt.Errorf("header key %q contains illegal characters not in [0-9a-z-_.]", name)
-		}
+	if !validName(name) {
+		return fmt.Errorf("header key %q contains illegal characters not in [0-9a-z-_.]", name)
 	}
 	if Binary(name) {
 		return nil
 	}
 	for _, value := range values {
-		for i := range len(value) {
-			if value[i] < 0x20 || value[i] > 0x7e {
-				return fmt.Errorf("header key %q contains value with non-printable ASCII characters", name)
-			}
+		if !printable(value) {
+			return fmt.Errorf("header key %q contains value with non-printable ASCII characters", name)
 		}
 	}
 	return nil
+}
+
+func validName(name string) bool {
+	for i := range len(name) {
+		if c := name[i]; (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '.' && c != '-' && c != '_' {
+			return false
+		}
+	}
+	return true
+}
+
+func printable(value string) bool {
+	for i := range len(value) {
+		if value[i] < 0x20 || value[i] > 0x7e {
+			return false
+		}
+	}
+	return true
 }

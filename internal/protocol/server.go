@@ -26,7 +26,22 @@ func (k Kind) Unary() bool { return !k.ClientStreams && !k.ServerStreams }
 type Methods interface {
 	// Lookup finds a method by its full name, "/package.Service/Method".
 	Lookup(method string) (Kind, bool)
+
+	// DeclaredFree reports whether a method was registered as free of side
+	// effects. Its schema may say so even if this does not.
+	DeclaredFree(method string) bool
 }
+
+// A Name tells the protocols apart.
+type Name uint8
+
+// The protocols.
+const (
+	GRPC Name = iota
+	GRPCWeb
+	Connect
+	Twirp
+)
 
 // A Server is the serving side of a protocol.
 type Server interface {
@@ -93,6 +108,9 @@ type Reply struct {
 // methods are used by one goroutine at a time, and so is Send; either side may
 // still be running when the handler returns.
 type Exchange interface {
+	// Protocol returns the protocol that the call is in.
+	Protocol() Name
+
 	// Metadata builds the request's metadata. It is safe at any time, also
 	// after the call has ended.
 	Metadata() metadata.MD

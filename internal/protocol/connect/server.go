@@ -115,7 +115,7 @@ func (p *Server) Accept(s stream.Server, methods protocol.Methods) (protocol.Req
 
 	var e protocol.Exchange
 	if f == unaryForm {
-		e = &unary.Exchange{Stream: s, Media: media, Fail: failReply, Compressed: req.Compression != "", Query: query.message, InQuery: get}
+		e = &unary.Exchange{Name: protocol.Connect, Stream: s, Media: media, Fail: failReply, Compressed: req.Compression != "", Query: query.message, InQuery: get}
 	} else {
 		e = &streamExchange{stream: s, media: media}
 	}
@@ -193,7 +193,8 @@ type streamExchange struct {
 	media  protocol.Media
 }
 
-func (e *streamExchange) Metadata() metadata.MD { return protocol.RequestMetadata(e.stream.Request()) }
+func (*streamExchange) Protocol() protocol.Name { return protocol.Connect }
+func (e *streamExchange) Metadata() metadata.MD { return protocol.WebMetadata(e.stream) }
 func (e *streamExchange) Release()              { e.reader.Release() }
 
 func (e *streamExchange) Recv(limit int) (protocol.Message, error) {

@@ -122,7 +122,8 @@ type exchange struct {
 	text   bool // the response is
 }
 
-func (e *exchange) Metadata() metadata.MD { return protocol.RequestMetadata(e.stream.Request()) }
+func (*exchange) Protocol() protocol.Name { return protocol.GRPCWeb }
+func (e *exchange) Metadata() metadata.MD { return protocol.WebMetadata(e.stream) }
 func (e *exchange) Release()              { e.reader.Release() }
 
 func (e *exchange) Recv(limit int) (protocol.Message, error) {

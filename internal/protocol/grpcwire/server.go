@@ -58,8 +58,17 @@ func (e *Exchange) Accept(s stream.Server, req *protocol.Request) bool {
 	return true
 }
 
+// Protocol implements protocol.Exchange.
+func (*Exchange) Protocol() protocol.Name { return protocol.GRPC }
+
 // Metadata implements protocol.Exchange.
-func (e *Exchange) Metadata() metadata.MD { return protocol.RequestMetadata(e.stream.Request()) }
+func (e *Exchange) Metadata() metadata.MD {
+	// grpc-go has no rule for HTTP/1.1, whose fields are those of a web request.
+	if e.stream.Link().HTTPMajor == 1 {
+		return protocol.WebMetadata(e.stream)
+	}
+	return protocol.RequestMetadata(e.stream.Request())
+}
 
 // Recv implements protocol.Exchange.
 func (e *Exchange) Recv(limit int) (protocol.Message, error) {

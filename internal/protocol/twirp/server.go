@@ -77,7 +77,7 @@ func (p *Server) Accept(s stream.Server, methods protocol.Methods) (protocol.Req
 		_ = refusal.Send(s) // a client that left needs no answer
 		return req, nil
 	}
-	e := &unary.Exchange{Stream: s, Media: p.proto, Fail: failReply, Compressed: req.Compression != ""}
+	e := &unary.Exchange{Name: protocol.Twirp, Stream: s, Media: p.proto, Fail: failReply, Compressed: req.Compression != ""}
 	if req.Codec == "json" {
 		e.Media = p.json
 	}

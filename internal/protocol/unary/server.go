@@ -89,6 +89,7 @@ type Exchange struct {
 	Media  protocol.Media
 	// Fail writes the last Reply of a call that failed.
 	Fail func(protocol.Reply) Failure
+	Name protocol.Name
 	// Compressed says that the request's message is.
 	Compressed bool
 	// Query is the request's message if InQuery is set: it came in the URL.
@@ -107,8 +108,11 @@ type Exchange struct {
 	packed      bool
 }
 
+// Protocol implements protocol.Exchange.
+func (e *Exchange) Protocol() protocol.Name { return e.Name }
+
 // Metadata implements protocol.Exchange.
-func (e *Exchange) Metadata() metadata.MD { return protocol.RequestMetadata(e.Stream.Request()) }
+func (e *Exchange) Metadata() metadata.MD { return protocol.WebMetadata(e.Stream) }
 
 // Recv implements protocol.Exchange.
 func (e *Exchange) Recv(limit int) (protocol.Message, error) {

@@ -83,15 +83,18 @@ func parseHead(text string, head *stream.Head) (length int64, ok bool) {
 			if !strings.EqualFold(value, "keep-alive") {
 				return 0, false
 			}
-			continue
 		case "content-length":
 			size, err := strconv.ParseUint(value, 10, 63)
 			if err != nil || sized {
 				return 0, false
 			}
 			length, sized = int64(size), true
-		case "transfer-encoding", "trailer", "expect", "upgrade", "http2-settings", "keep-alive", "proxy-connection", "pragma":
+		case "trailer", "expect", "http2-settings", "pragma":
 			return 0, false
+		default:
+			if stream.HopByHop(name) {
+				return 0, false
+			}
 		}
 		head.Fields = append(head.Fields, stream.Field{Name: name, Value: value})
 	}

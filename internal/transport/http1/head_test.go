@@ -86,7 +86,6 @@ func FuzzHeadAgreesWithNetHTTP(f *testing.F) {
 			for _, f := range head.Fields {
 				header.Add(f.Name, f.Value)
 			}
-			want.Header.Del("Connection")
 			if size != wantSize || length != want.ContentLength || want.Close || head.Method != want.Method ||
 				head.Path != want.URL.RequestURI() || head.Authority != want.Host || !maps.EqualFunc(header, want.Header, slices.Equal) {
 				t.Fatalf("got %+v of %d and %d bytes, want %+v of %d", head, size, length, want, wantSize)

@@ -39,25 +39,28 @@ func canonicalName(name string) string {
 	return http.CanonicalHeaderKey(name)
 }
 
-// connectionField reports the names that describe one HTTP/1.1 hop, which no
-// stream carries (RFC 9113, section 8.2.2).
-func connectionField(name string) bool {
-	switch name {
-	case "connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade", "http2-settings":
-		return true
+// appendRequestFields appends a request's whole header as fields. Its hop-by-hop
+// fields stay, since Connection says which others must not be passed on.
+func appendRequestFields(fields []stream.Field, header http.Header) []stream.Field {
+	for key, values := range header {
+		fields = appendValues(fields, lowerName(key), values)
 	}
-	return false
+	return fields
 }
 
-// appendFields appends a header as fields.
+func appendValues(fields []stream.Field, name string, values []string) []stream.Field {
+	for _, value := range values {
+		fields = append(fields, stream.Field{Name: name, Value: value})
+	}
+	return fields
+}
+
+// appendFields appends a header as fields, without the hop-by-hop ones.
 func appendFields(fields []stream.Field, header http.Header) []stream.Field {
 	for key, values := range header {
 		name := lowerName(key)
-		if connectionField(name) {
-			continue
-		}
-		for _, value := range values {
-			fields = append(fields, stream.Field{Name: name, Value: value})
+		if !stream.HopByHop(name) {
+			fields = appendValues(fields, name, values)
 		}
 	}
 	return fields

@@ -66,7 +66,7 @@ func appendValid(fields []stream.Field, key string, values []string) []stream.Fi
 		return fields
 	}
 	name := lowerName(key)
-	if connectionField(name) {
+	if stream.HopByHop(name) {
 		return fields
 	}
 	for _, value := range values {
