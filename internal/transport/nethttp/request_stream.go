@@ -63,7 +63,7 @@ func (s *requestStream) init(w http.ResponseWriter, r *http.Request, link *strea
 	if r.TLS != nil {
 		s.head.Scheme = "https"
 	}
-	s.head.Fields = appendFields(s.fields[:0], r.Header)
+	s.head.Fields = appendRequestFields(s.fields[:0], r.Header)
 	if r.Body == nil || r.Body == http.NoBody {
 		s.recvErr, s.complete = io.EOF, true
 	}
