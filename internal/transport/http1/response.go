@@ -81,7 +81,7 @@ func (r *request) write(b stream.Batch) error {
 func appendHead(out []byte, head *stream.Head, closing bool) (_ []byte, chunked bool) {
 	out = strconv.AppendInt(append(out, "HTTP/1.1 "...), int64(head.Status), 10)
 	out = append(append(out, ' '), http.StatusText(head.Status)...)
-	sized, dated := head.Status == http.StatusNoContent, false
+	sized, dated := head.Status == http.StatusNoContent || head.Status == http.StatusNotModified, false
 	for _, f := range head.Fields {
 		if !httpguts.ValidHeaderFieldName(f.Name) || !httpguts.ValidHeaderFieldValue(f.Value) {
 			continue
