@@ -37,6 +37,8 @@ type serverCall struct {
 	// The bytes of messages, counted only for observers.
 	bytesSent, bytesReceived atomic.Int64
 
+	witness atomic.Pointer[Witness] // set only for an adapter's calls
+
 	// The receiver's own.
 	decompressor encoding.Compressor
 	received     bool

@@ -30,7 +30,7 @@ func (c *serverCall) recv(m any, badMessageIsInvalid bool) error {
 	if err == nil || err == io.EOF { //nolint:errorlint // only a bare io.EOF is the end
 		return err
 	}
-	return c.fail(c.streamError(err))
+	return c.failMessage(c.streamError(err))
 }
 
 func (c *serverCall) recvMessage(m any, badMessageIsInvalid bool) error {
@@ -49,6 +49,7 @@ func (c *serverCall) recvMessage(m any, badMessageIsInvalid bool) error {
 	if err != nil {
 		return err
 	}
+	c.noteReceived(message, length)
 	if c.server.config.Stats != nil {
 		c.statsInPayload(m, length, message)
 	}

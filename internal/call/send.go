@@ -30,13 +30,13 @@ func (c *serverCall) send(m any, last bool) error {
 	}
 	c.mu.Unlock()
 
-	encoded, err := codec.EncodeWithGap(c.codec, compressor, m)
+	encoded, err := c.encode(compressor, m)
 	if err != nil {
-		return c.fail(err)
+		return c.failMessage(err)
 	}
 	if size, limit := encoded.Buf.Len(), c.server.config.MaxSendSize; size > limit {
 		encoded.Buf.Free()
-		return c.fail(status.Errorf(codes.ResourceExhausted, "trying to send message larger than max (%d vs. %d)", size, limit))
+		return c.failMessage(status.Errorf(codes.ResourceExhausted, "trying to send message larger than max (%d vs. %d)", size, limit))
 	}
 	if encoded.Buf.HasGap() && !c.borrows() {
 		encoded.Buf.Fill()
