@@ -1,0 +1,63 @@
+// Package host lets a transport in a package of its own, such as HTTP/3, obey a
+// godwit.Server's limits and take part in its stops, with no public API between
+// them. It knows neither the server nor any transport.
+package host
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// Of returns the Host of a *godwit.Server. Package godwit sets it as it starts,
+// and the argument is an http.Handler because that package imports this one.
+var Of func(server http.Handler) Host
+
+// A Host is a server as an outside transport sees it.
+type Host struct {
+	Limits Limits
+	// Stopped is closed once the server has stopped.
+	Stopped <-chan struct{}
+	// Enrol makes the server's stops cover a connection. It reports false if a
+	// stop has begun.
+	Enrol func(Conn) (Enrolment, bool)
+}
+
+// Limits are a server's settings for each connection. A zero duration turns its
+// timer off, and a zero window was not set by an option.
+type Limits struct {
+	MaxStreams, MaxHeaderListSize int
+	StreamWindow, ConnWindow      int
+
+	ConnectionTimeout               time.Duration
+	MaxIdle, MaxAge, MaxAgeGrace    time.Duration
+	KeepaliveTime, KeepaliveTimeout time.Duration
+}
+
+// A Conn is a connection that a stop can end. Neither method waits for the peer.
+type Conn interface {
+	// Drain ends the connection when its calls have ended.
+	Drain()
+	// Abort closes it now.
+	Abort(cause error)
+}
+
+// An Enrolment is a connection's place in its server.
+type Enrolment interface {
+	// Leave says that the connection has closed, and returns after done is closed,
+	// which says that its handlers have returned. Only some stops wait for those.
+	Leave(done <-chan struct{})
+}
+
+type enrolledKey struct{}
+
+// WithEnrolled marks ctx as that of a connection enrolled with server.
+func WithEnrolled(ctx context.Context, server http.Handler) context.Context {
+	return context.WithValue(ctx, enrolledKey{}, server)
+}
+
+// Enrolled reports whether ctx is that of a request on a connection enrolled with
+// server. A stop waits for that connection, so the request may still be served.
+func Enrolled(ctx context.Context, server http.Handler) bool {
+	return ctx.Value(enrolledKey{}) == server
+}
