@@ -50,7 +50,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m := &mountedRequest{server: s}
 	m.conn.session = m
 	m.request.Init(w, r, s.draining)
-	if !s.track(&m.conn) {
+	if !s.track(&m.conn) && !s.trackEnrolled(&m.conn, r) {
 		http.Error(w, "the server is stopping", http.StatusServiceUnavailable)
 		return
 	}
