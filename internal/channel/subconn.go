@@ -127,7 +127,8 @@ func (sc *subConn) serve(run context.Context, conn *Conn) {
 	defer conn.Drain()
 	recordEnd := sc.ch.recordConnection(conn)
 	defer recordEnd()
-	if sc.ch.cfg.MaxConnections > 1 {
+	_, queues := conn.Conn.(selfQueuing)
+	if sc.ch.cfg.MaxConnections > 1 && !queues {
 		conn.pool = newPool(ctx, sc, conn)
 	}
 	sc.during(ctx, func() {
@@ -157,7 +158,8 @@ func (sc *subConn) setState(state connectivity.State, err error) {
 	if state == sc.state {
 		return
 	}
-	if sc.state = state; state == connectivity.Ready {
+	sc.state = state
+	if state == connectivity.Ready {
 		sc.ready.Store(sc.conn)
 	} else {
 		sc.ready.Store(nil)

@@ -63,7 +63,8 @@ func newClientStream(ctx context.Context, conn *Conn, first stream.Batch) (*clie
 	}
 	if !first.End {
 		s.upload = &upload{
-			held: first.Data, parts: make(chan *buffer.Buf, 1), closed: make(chan struct{}), canceled: s.ctx.Done(),
+			held: first.Data, parts: make(chan *buffer.Buf, 1), canceled: s.ctx.Done(),
+			begun: make(chan struct{}), closed: make(chan struct{}),
 		}
 		r.Body, r.ContentLength = s.upload, -1
 		return s, r.WithContext(httptrace.WithClientTrace(s.ctx, &httptrace.ClientTrace{GotConn: s.upload.watch})), nil
@@ -101,6 +102,23 @@ func (s *clientStream) roundTrip(request *http.Request) {
 	if response.Body == http.NoBody || response.Header["Grpc-Status"] != nil {
 		s.peeked, s.recvErr = s.read(nil, 1)
 		s.bare = s.peeked.Len() == 0 && errors.Is(s.recvErr, io.EOF) && s.Trailers() == nil
+	}
+}
+
+// awaitUpload waits until the head of a request that is sent in parts has left, and
+// returns the error of one that failed before. A call keeps only so much of what it
+// sends, so it must not start sending on a stream that may yet turn out unsent.
+func (s *clientStream) awaitUpload() error {
+	select {
+	case <-s.upload.begun:
+		return nil
+	case <-s.answered:
+	}
+	select {
+	case <-s.upload.begun:
+		return nil
+	default:
+		return s.err
 	}
 }
 
@@ -169,7 +187,8 @@ func (s *clientStream) Send(b stream.Batch) error {
 			return s.translate(s.ctx.Err())
 		}
 	}
-	if u.ended = b.End; u.ended {
+	u.ended = b.End
+	if u.ended {
 		close(u.parts)
 	}
 	return nil
@@ -193,6 +212,8 @@ func (s *clientStream) Reset(stream.Code) {
 // An upload is the body of a request that is sent in parts.
 type upload struct {
 	parts    chan *buffer.Buf
+	begun    chan struct{} // closed at the first Read, which follows the request's head
+	begin    sync.Once
 	closed   chan struct{}
 	once     sync.Once
 	canceled <-chan struct{}
@@ -207,12 +228,13 @@ type upload struct {
 // watch makes Read end when the request's socket closes. net/http does not
 // return from RoundTrip while a Read is waiting, even if the server has gone.
 func (u *upload) watch(info httptrace.GotConnInfo) {
-	if socket, ok := info.Conn.(*closingSocket); ok {
+	if socket, ok := info.Conn.(*pooledSocket); ok {
 		u.lost = socket.closed
 	}
 }
 
 func (u *upload) Read(p []byte) (int, error) {
+	u.begin.Do(func() { close(u.begun) })
 	for u.held.Len() == 0 {
 		u.held.Free()
 		u.held = nil

@@ -29,7 +29,7 @@ type Conn struct {
 	carrier       Carrier
 	retired, done chan struct{}
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the fields below
 	streams map[*clientStream]struct{}
 	total   uint64
 	err     error // why it is retired
@@ -44,24 +44,43 @@ func NewConn(carrier Carrier) *Conn {
 	}
 }
 
-// Open implements stream.Conn. The request leaves after it has returned, so the
-// stream is what reports one that could not be sent.
+// Open implements stream.Conn. A request that is whole leaves after Open has
+// returned, so its stream is what reports that it could not be sent.
 func (c *Conn) Open(ctx context.Context, first stream.Batch) (stream.Client, error) {
 	s, request, err := newClientStream(ctx, c, first)
 	if err != nil {
 		return nil, err
 	}
+	if err := c.add(s); err != nil {
+		s.cancel(err)
+		return nil, fmt.Errorf("%w: %w", stream.ErrUnsent, err)
+	}
+	go s.roundTrip(request)
+	if s.upload == nil {
+		return s, nil
+	}
+	if err := s.awaitUpload(); err != nil {
+		s.Reset(stream.Cancel)
+		return nil, err
+	}
+	return s, nil
+}
+
+// add returns the reason why the connection is retired, if it is.
+func (c *Conn) add(s *clientStream) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err != nil {
-		s.cancel(c.err)
-		return nil, fmt.Errorf("%w: %w", stream.ErrUnsent, c.err)
+		return c.err
 	}
 	c.streams[s] = struct{}{}
 	c.total++
-	go s.roundTrip(request)
-	return s, nil
+	return nil
 }
+
+// QueuesCalls says that the carrier has its own queue for calls that must wait, so
+// that the connection is never saturated.
+func (*Conn) QueuesCalls() {}
 
 // Saturated implements stream.Conn.
 func (*Conn) Saturated() bool { return false }
@@ -90,7 +109,7 @@ func (c *Conn) Retire(reason error) {
 		c.err = reason
 		close(c.retired)
 	}
-	c.closeIfIdle()
+	c.closeIfIdleLocked()
 }
 
 // Close implements stream.Conn.
@@ -103,7 +122,7 @@ func (c *Conn) Close(cause error) {
 		s.cancel(err)
 	}
 	clear(c.streams)
-	c.closeIfIdle()
+	c.closeIfIdleLocked()
 }
 
 // connError wraps the reason for a lost connection, hiding io.EOF.
@@ -118,10 +137,10 @@ func (c *Conn) remove(s *clientStream) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.streams, s)
-	c.closeIfIdle()
+	c.closeIfIdleLocked()
 }
 
-func (c *Conn) closeIfIdle() {
+func (c *Conn) closeIfIdleLocked() {
 	if c.err == nil || len(c.streams) > 0 || c.closing {
 		return
 	}
