@@ -3,19 +3,13 @@ package http3
 import (
 	"context"
 	"crypto/tls"
-	"errors"
-	"fmt"
-	"net/http"
-	"net/http/httptrace"
+	"net"
 	"net/url"
-	"strings"
-	"sync/atomic"
 
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
-	"google.golang.org/grpc/codes"
+	"github.com/quic-go/quic-go/quicvarint"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/caller"
@@ -43,70 +37,116 @@ func dial(ctx context.Context, address, authority string, config *tls.Config) (s
 	if config.ServerName == "" {
 		config.ServerName = (&url.URL{Host: authority}).Hostname()
 	}
-	session, err := quic.DialAddr(ctx, address, config, &quic.Config{KeepAlivePeriod: keepAlive, MaxIncomingStreams: -1})
+	p, err := openPath(address, config)
 	if err != nil {
 		return nil, nil, err
 	}
-	transport := &http3.Transport{DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes}
-	c := &carrier{client: transport.NewClientConn(session)}
+	l, err := p.connect(ctx)
+	if err != nil {
+		p.close()
+		return nil, nil, err
+	}
+	c := &carrier{client: l.client, opening: make(chan struct{}, maxOpening)}
+	watched := make(chan struct{})
 	c.conn = nethttp.NewConn(nethttp.Carrier{
-		RoundTripper: c, Name: "h3", Local: session.LocalAddr(), Remote: session.RemoteAddr(), Translate: translate,
-		Close: func() { _ = session.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeNoError), "") },
+		RoundTripper: c, Name: "h3", Local: l.session.LocalAddr(), Remote: l.session.RemoteAddr(), Translate: translate,
+		Close: func() {
+			closeSession(l.session, "")
+			<-watched
+			p.close()
+		},
 	})
-	// Retiring leaves streams to read what has already arrived.
-	context.AfterFunc(session.Context(), func() { c.conn.Retire(&stream.ConnError{Cause: context.Cause(session.Context())}) })
-	return c.conn, tlsinfo.From(session.ConnectionState().TLS), nil
-}
-
-type carrier struct {
-	client *http3.ClientConn
-	conn   *nethttp.Conn
-}
-
-// RoundTrip tells apart a request that could not start, which is the only sign
-// that quic-go gives of a GOAWAY, so that the call can move to a new connection.
-func (c *carrier) RoundTrip(r *http.Request) (*http.Response, error) {
-	var started atomic.Bool
-	trace := &httptrace.ClientTrace{
-		WroteHeaders: func() { started.Store(true) },
-		WroteRequest: func(httptrace.WroteRequestInfo) { started.Store(true) },
-	}
-	response, err := c.client.RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), trace)))
-	if err != nil && !started.Load() && r.Context().Err() == nil {
-		c.conn.Retire(&stream.GoAwayError{Code: stream.NoError, Debug: err.Error()})
-		return nil, fmt.Errorf("%w: %w", stream.ErrUnsent, err)
-	}
-	return response, err
-}
-
-// resetCodes holds HTTP/2's equivalents of HTTP/3's codes (RFC 9114, appendix A.4).
-var resetCodes = map[http3.ErrCode]stream.Code{
-	http3.ErrCodeNoError:         stream.NoError,
-	http3.ErrCodeRequestRejected: stream.RefusedStream,
-	http3.ErrCodeRequestCanceled: stream.Cancel,
-	http3.ErrCodeExcessiveLoad:   stream.EnhanceYourCalm,
-	http3.ErrCodeVersionFallback: stream.HTTP11Required,
-}
-
-func translate(err error) error {
-	if errors.Is(err, stream.ErrUnsent) {
-		return err
-	}
-	// quic-go has no type for a malformed response. The connection is fine, and
-	// the call must not pass for Unavailable, which invites a retry.
-	if fault, ok := strings.CutPrefix(err.Error(), "http3: invalid response: "); ok {
-		if strings.HasPrefix(fault, "invalid status code") { // such as 800, which HTTP/2 lets through
-			return status.Error(codes.Unknown, "unexpected HTTP status code received from server: "+fault)
+	go func() {
+		defer close(watched)
+		watchdog{path: p, link: l, conn: c.conn}.run()
+	}()
+	context.AfterFunc(l.noticed, func() {
+		// Retiring leaves streams to read what has already arrived.
+		if lost := context.Cause(l.session.Context()); lost != nil {
+			c.conn.Retire(&stream.ConnError{Cause: lost})
+			return
 		}
-		return &stream.ResetError{Code: stream.ProtocolError, Reason: fault}
+		c.conn.Retire(&stream.GoAwayError{Code: stream.NoError})
+	})
+	return c.conn, tlsinfo.From(l.session.ConnectionState().TLS), nil
+}
+
+// A path is a client's socket and the server that it sends to.
+type path struct {
+	transport *quic.Transport
+	remote    *net.UDPAddr
+	tls       *tls.Config
+}
+
+func openPath(address string, config *tls.Config) (*path, error) {
+	remote, err := net.ResolveUDPAddr("udp", address)
+	if err != nil {
+		return nil, err
 	}
-	reset, ok := errors.AsType[*quic.StreamError](err)
-	if !ok {
-		return nil
+	socket, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4zero})
+	if err != nil {
+		return nil, err
 	}
-	code, known := resetCodes[http3.ErrCode(reset.ErrorCode)]
-	if !known {
-		code = stream.InternalError
+	return &path{transport: &quic.Transport{Conn: socket}, remote: remote, tls: config}, nil
+}
+
+func (p *path) close() {
+	// The socket is of no further use, whatever these report.
+	_ = p.transport.Close()
+	_ = p.transport.Conn.Close()
+}
+
+// A link is a QUIC connection that its server has accepted.
+type link struct {
+	session *quic.Conn
+	client  *http3.RawClientConn
+	// noticed is done once the server has given notice, or the connection has closed.
+	noticed context.Context
+	notice  context.CancelFunc
+}
+
+// connect waits for the server's settings. A server that is stopping may finish a
+// handshake and then refuse the connection, which would lose the calls sent on it.
+func (p *path) connect(ctx context.Context) (*link, error) {
+	session, err := p.transport.Dial(ctx, p.remote, p.tls, clientConfig())
+	if err != nil {
+		return nil, err
 	}
-	return &stream.ResetError{Code: code, Remote: reset.Remote}
+	settings := &http3.Transport{
+		DisableCompression:     true, // The protocols do their own.
+		MaxResponseHeaderBytes: maxResponseHeader,
+	}
+	l := &link{session: session, client: settings.NewRawClientConn(session)}
+	l.noticed, l.notice = context.WithCancel(session.Context())
+	go l.acceptStreams()
+	select {
+	case <-l.client.ReceivedSettings():
+		return l, nil
+	case <-session.Context().Done():
+		return nil, context.Cause(session.Context())
+	case <-ctx.Done():
+		closeSession(session, "")
+		return nil, ctx.Err()
+	}
+}
+
+// instance returns the server's instanceSetting, or zero if it sent none.
+func (l *link) instance() uint64 { return l.client.Settings().Other[instanceSetting] }
+
+// acceptStreams leaves all of the server's streams to quic-go but a notice.
+func (l *link) acceptStreams() {
+	for {
+		incoming, err := l.session.AcceptUniStream(context.Background())
+		if err != nil {
+			return
+		}
+		go func() {
+			kind, err := quicvarint.Peek(incoming)
+			if err == nil && kind == noticeStream {
+				l.notice()
+				return
+			}
+			l.client.HandleUnidirectionalStream(incoming)
+		}()
+	}
 }

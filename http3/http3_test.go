@@ -12,7 +12,6 @@ import (
 	"time"
 
 	quichttp "github.com/quic-go/quic-go/http3"
-	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -22,19 +21,9 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/http3"
-	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/echopb"
 	"github.com/godwit/godwit/internal/testcert"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-type fixture struct {
-	id       *testcert.Identity
-	services *godwit.Server
-	server   *http3.Server
-	address  string
-}
 
 // describe reports the peer in a trailer, and refuses the text "refuse".
 func describe(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
@@ -45,45 +34,6 @@ func describe(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next gr
 		return nil, status.Error(codes.PermissionDenied, "refused")
 	}
 	return next(ctx, request)
-}
-
-func start(t testing.TB, opts ...godwit.ServerOption) *fixture {
-	f := &fixture{id: testcert.New(t)}
-	f.services = godwit.NewServer(append(opts,
-		godwit.Protocols(godwit.GRPCWeb, godwit.Connect, godwit.Twirp), godwit.TLSConfig(f.id.Server()),
-		godwit.HTTPHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Proto) })))...)
-	demo.Register(f.services)
-	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	f.server, f.address = http3.NewServer(f.services, f.id.Server()), socket.LocalAddr().String()
-	served := make(chan error, 1)
-	go func() { served <- f.server.Serve(socket) }()
-	t.Cleanup(func() {
-		if err := errors.Join(f.server.Close(), <-served, socket.Close()); err != nil {
-			t.Error(err)
-		}
-		f.services.Stop()
-	})
-	return f
-}
-
-func (f *fixture) dial(t testing.TB, opts ...godwit.DialOption) echopb.EchoClient {
-	conn, err := godwit.NewClient(f.address, append(opts, http3.WithTransport(f.id.Client()))...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = conn.Close() })
-	return echopb.NewEchoClient(conn)
-}
-
-func roundTrip(t *testing.T, bidi grpc.BidiStreamingClient[echopb.Message, echopb.Message]) {
-	t.Helper()
-	sendErr := bidi.Send(&echopb.Message{Text: "ping"})
-	if got, err := bidi.Recv(); err != nil || got.GetText() != "ping" {
-		t.Fatalf("got %v, %v, %v", got, sendErr, err)
-	}
 }
 
 func TestEveryProtocol(t *testing.T) {

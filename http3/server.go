@@ -5,68 +5,217 @@ package http3
 
 import (
 	"context"
+	cryptorand "crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"net"
-	"net/http"
-	"time"
+	"slices"
+	"sync"
 
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
+	"github.com/quic-go/quic-go/quicvarint"
 
 	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/internal/host"
 )
 
-const (
-	maxStreams     = 1000
-	maxHeaderBytes = 1 << 20
-	headerTimeout  = 20 * time.Second
-	// idleTimeout closes a connection that has had no request for this long.
-	idleTimeout = 5 * time.Minute
-	// keepAlive is within QUIC's idle timeout of 30 seconds, which would
-	// otherwise end a quiet stream.
-	keepAlive = 10 * time.Second
-	// altSvcAge is how many seconds a client may remember the announcement.
-	altSvcAge = 24 * 60 * 60
-)
+// altSvcAge is how many seconds a client may remember the announcement.
+const altSvcAge = 24 * 60 * 60
 
-// A Server serves a godwit.Server's protocols and HTTP routes over HTTP/3.
+var errStopping = errors.New("the server is stopping")
+
+// A Server serves a godwit.Server's protocols and HTTP routes over HTTP/3, under
+// that server's limits. Stopping the godwit.Server stops this one too.
 type Server struct {
 	services *godwit.Server
-	quic     *http3.Server
+	host     host.Host
+	tls      *tls.Config
+
+	stopping context.Context // done once Shutdown or Close has begun
+	stop     context.CancelFunc
+	serving  sync.WaitGroup // the connections, until their handlers have returned
+
+	mu         sync.Mutex // guards the fields below, and is held to call stop
+	transports map[*quic.Transport]struct{}
+	conns      map[*serverConn]struct{}
 }
 
 // NewServer returns a Server for services. config needs a certificate; its
 // NextProtos are not used.
 func NewServer(services *godwit.Server, config *tls.Config) *Server {
-	return &Server{services: services, quic: &http3.Server{
-		Handler: services, TLSConfig: config,
-		// 0-RTT stays off: an attacker can replay such a request.
-		QUICConfig:     &quic.Config{MaxIncomingStreams: maxStreams, KeepAlivePeriod: keepAlive},
-		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
-	}}
+	s := &Server{
+		services: services, host: host.Of(services), tls: config,
+		transports: map[*quic.Transport]struct{}{}, conns: map[*serverConn]struct{}{},
+	}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	return s
 }
 
-// Serve accepts connections on conn until Shutdown or Close, and then returns
-// nil. Meanwhile the godwit.Server's responses over TLS announce conn's port with
-// Alt-Svc, unless it already has an announcement. The caller closes conn, once
-// Shutdown or Close has returned.
+// Serve accepts connections on conn until Shutdown or Close, or until the
+// godwit.Server has stopped, and then returns nil. Meanwhile the godwit.Server's
+// responses over TLS announce conn's port with Alt-Svc, unless it already has an
+// announcement. The caller closes conn, once the method that stopped it has returned.
 func (s *Server) Serve(conn net.PacketConn) error {
+	// The key lets this call of Serve tell a client that it has dropped its connection.
+	transport := &quic.Transport{Conn: conn, StatelessResetKey: new(quic.StatelessResetKey)}
+	cryptorand.Read(transport.StatelessResetKey[:])
+	listener, err := s.listen(transport)
+	if errors.Is(err, errStopping) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
 	if address, ok := conn.LocalAddr().(*net.UDPAddr); ok && s.services.AltSvc() == "" {
 		s.services.SetAltSvc(fmt.Sprintf(`h3=":%d"; ma=%d`, address.Port, altSvcAge))
 		defer s.services.SetAltSvc("")
 	}
-	if err := s.quic.Serve(conn); !errors.Is(err, http.ErrServerClosed) {
-		return err
+	failed := make(chan error, 1)
+	go func() { failed <- s.accept(listener) }()
+	select {
+	case <-s.stopping.Done():
+		return nil
+	case <-s.host.Stopped:
+		return s.Close()
+	case err = <-failed:
 	}
-	return nil
+	// The caller may have closed conn straight after a stop.
+	select {
+	case <-s.stopping.Done():
+		return nil
+	case <-s.host.Stopped:
+		return s.Close()
+	default:
+		return errors.Join(err, s.release(transport))
+	}
+}
+
+func (s *Server) listen(transport *quic.Transport) (*quic.EarlyListener, error) {
+	if s.tls == nil {
+		return nil, errors.New("http3: NewServer was given no TLS config")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopping.Err() != nil {
+		return nil, errStopping
+	}
+	// An early listener lets the settings, which clients wait for, leave with the handshake.
+	listener, err := transport.ListenEarly(http3.ConfigureTLSConfig(s.tls), serverConfig(s.host.Limits))
+	if err != nil {
+		return nil, err
+	}
+	s.transports[transport] = struct{}{}
+	return listener, nil
+}
+
+// accept goes on through a drain. UDP has no other way to refuse a client, which
+// would wait seconds for an answer before it tried another address.
+func (s *Server) accept(listener *quic.EarlyListener) error {
+	instance := rand.Uint64N(quicvarint.Max) + 1
+	for {
+		session, err := listener.Accept(context.Background())
+		if err != nil {
+			return err
+		}
+		go s.serveConn(newServerConn(session, s.services, s.host.Limits, instance))
+	}
+}
+
+func (s *Server) serveConn(c *serverConn) {
+	if !s.add(c) {
+		c.refuse()
+		return
+	}
+	defer s.remove(c)
+	enrolment, ok := s.host.Enrol(c)
+	if !ok {
+		c.refuse()
+		return
+	}
+	handled := make(chan struct{})
+	go func() {
+		defer close(handled)
+		c.serve()
+	}()
+	c.supervise()
+	enrolment.Leave(handled)
+}
+
+// add reports false if the server is stopping.
+func (s *Server) add(c *serverConn) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopping.Err() != nil {
+		return false
+	}
+	s.conns[c] = struct{}{}
+	s.serving.Add(1)
+	return true
+}
+
+func (s *Server) remove(c *serverConn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.conns, c)
+	s.serving.Done()
+}
+
+// release ends the use of a socket.
+func (s *Server) release(transport *quic.Transport) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.transports, transport)
+	return transport.Close()
+}
+
+func (s *Server) beginStop() []*serverConn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop()
+	return slices.Collect(maps.Keys(s.conns))
 }
 
 // Shutdown stops accepting connections and requests, and waits for clients to
 // finish theirs. When ctx is done it calls Close and returns ctx's error. It
 // does not stop the godwit.Server.
-func (s *Server) Shutdown(ctx context.Context) error { return s.quic.Shutdown(ctx) }
+func (s *Server) Shutdown(ctx context.Context) error {
+	conns := s.beginStop()
+	if len(conns) == 0 {
+		return s.Close()
+	}
+	for _, c := range conns {
+		c.Drain()
+	}
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		s.serving.Wait()
+	}()
+	select {
+	case <-drained:
+		return s.Close()
+	case <-ctx.Done():
+		_ = s.Close() // The context's error is the one that matters.
+		return ctx.Err()
+	}
+}
 
-// Close ends every connection at once. It does not stop the godwit.Server.
-func (s *Server) Close() error { return s.quic.Close() }
+// Close ends every connection at once, which cancels the calls under way. It does
+// not stop the godwit.Server.
+func (s *Server) Close() error {
+	for _, c := range s.beginStop() {
+		c.Abort(errStopping)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var failures []error
+	for transport := range s.transports {
+		failures = append(failures, transport.Close())
+	}
+	clear(s.transports)
+	return errors.Join(failures...)
+}
