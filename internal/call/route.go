@@ -22,30 +22,64 @@ func (s *Server) Claims(head *stream.Head) bool {
 
 // ServeStream implements stream.Handler.
 func (s *Server) ServeStream(st stream.Server) {
-	if head := st.Request(); !grpcwire.Claims(head) {
-		for _, p := range s.config.Protocols {
-			if !p.Claims(head, s.methods) {
-				continue
-			}
-			if req, exchange := p.Accept(st, s.methods); exchange != nil {
-				(&serverCall{server: s, stream: st, exchange: exchange}).serve(&req, s.codecFor(&req, false))
-			}
-			return
-		}
-		if s.config.Fallback != nil {
+	head := st.Request()
+	if grpcwire.Claims(head) {
+		if s.leavesToFallback(head) {
 			s.config.Fallback.ServeStream(st)
+		} else {
+			s.serveGRPC(st)
+		}
+		return
+	}
+	for _, p := range s.config.Protocols {
+		if p.Claims(head, s.methods) {
+			s.serveWeb(p, st)
 			return
 		}
-	} else if s.config.FallbackTakesGRPC && s.methods[head.Path] == nil {
+	}
+	if s.config.Fallback != nil {
 		s.config.Fallback.ServeStream(st)
 		return
 	}
+	s.serveGRPC(st) // It refuses the content type as grpc-go does.
+}
+
+// leavesToFallback reports whether a gRPC call is the HTTP handler's to answer. That
+// handler takes no authority with userinfo, and the client must still learn that
+// its method is not implemented.
+func (s *Server) leavesToFallback(head *stream.Head) bool {
+	return s.config.FallbackTakesGRPC && s.methods[head.Path] == nil && !stream.HasUserinfo(head.Host())
+}
+
+func (s *Server) serveGRPC(st stream.Server) {
 	var req protocol.Request
 	c := &serverCall{server: s, stream: st}
 	if c.grpc.Accept(st, &req) {
 		c.exchange = &c.grpc
 		c.serve(&req, s.codecFor(&req, true))
 	}
+}
+
+func (s *Server) serveWeb(p protocol.Server, st stream.Server) {
+	if hasForbiddenAuthority(st) {
+		st.Reset(stream.ProtocolError)
+		return
+	}
+	req, exchange := p.Accept(withContinue(st), s.methods)
+	if exchange != nil {
+		c := &serverCall{server: s, stream: st, exchange: exchange}
+		c.serve(&req, s.codecFor(&req, false))
+	}
+}
+
+// hasForbiddenAuthority applies the one rule that net/http has for an authority
+// over HTTP/2.
+func hasForbiddenAuthority(st stream.Server) bool {
+	if !stream.HasUserinfo(st.Request().Host()) {
+		return false
+	}
+	_, checkedBelow := st.(stream.Parsed)
+	return !checkedBelow
 }
 
 // codecFor falls back to protobuf for a codec it does not know, as grpc-go does.

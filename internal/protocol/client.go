@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/metadata"
@@ -13,6 +14,9 @@ import (
 
 // A Client is the calling side of a protocol.
 type Client interface {
+	// Protocol returns the protocol that the calls are in.
+	Protocol() Name
+
 	// Prepare works out what calls of one shape share, such as their head. The
 	// caller keeps the result. An error is a status that says why the protocol
 	// cannot carry such a call.
@@ -31,7 +35,14 @@ type Shape struct {
 	Compression string
 	// Accept lists the compressors the client takes, separated by commas.
 	Accept string
+	// DeclaredFree says that the method is free of side effects, whatever the
+	// linked schemas say.
+	DeclaredFree bool
 }
+
+// WebAuthority returns the authority without its userinfo, which gRPC's servers
+// ignore and HTTP's refuse.
+func (s Shape) WebAuthority() string { return s.Authority[strings.LastIndexByte(s.Authority, '@')+1:] }
 
 // An Opener starts calls of one Shape. It is safe for concurrent use.
 type Opener interface {

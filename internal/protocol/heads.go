@@ -14,13 +14,14 @@ import (
 // without further fields are shared, so that a small reply allocates none.
 type Heads struct {
 	contentType string
+	always      []stream.Field
 	unsized     *stream.Head
 	sized       [1024]atomic.Pointer[stream.Head] // by body length, filled on demand
 }
 
-// NewHeads returns the Heads of a content type.
-func NewHeads(contentType string) *Heads {
-	return &Heads{contentType: contentType, unsized: NewHead(http.StatusOK, contentType, -1)}
+// NewHeads returns the Heads of a content type, each with the fields in always.
+func NewHeads(contentType string, always ...stream.Field) *Heads {
+	return &Heads{contentType: contentType, always: always, unsized: NewHead(http.StatusOK, contentType, -1, always...)}
 }
 
 // Get returns the head for a body of length bytes, or -1 if that is not known.
@@ -30,11 +31,11 @@ func (h *Heads) Get(length int) *stream.Head {
 		return h.unsized
 	}
 	if length >= len(h.sized) {
-		return NewHead(http.StatusOK, h.contentType, length)
+		return NewHead(http.StatusOK, h.contentType, length, h.always...)
 	}
 	head := h.sized[length].Load()
 	if head == nil {
-		head = NewHead(http.StatusOK, h.contentType, length)
+		head = NewHead(http.StatusOK, h.contentType, length, h.always...)
 		h.sized[length].Store(head)
 	}
 	return head
@@ -43,20 +44,23 @@ func (h *Heads) Get(length int) *stream.Head {
 // A Media is the content type of a response, with its shared heads if the type
 // is a common one.
 type Media struct {
-	Type  string
-	Heads *Heads // may be nil
+	Type   string
+	Always []stream.Field // on every head
+	Heads  *Heads         // may be nil
 }
 
-// NewMedia returns a Media with shared heads.
-func NewMedia(contentType string) Media { return Media{contentType, NewHeads(contentType)} }
+// NewMedia returns a Media with shared heads, each with the fields in always.
+func NewMedia(contentType string, always ...stream.Field) Media {
+	return Media{contentType, always, NewHeads(contentType, always...)}
+}
 
 // Head returns the head of a successful response, as Heads.Get does, with the
-// extra fields.
+// extra fields, to which it may append.
 func (m Media) Head(length int, extra []stream.Field) *stream.Head {
 	if m.Heads != nil && len(extra) == 0 {
 		return m.Heads.Get(length)
 	}
-	return NewHead(http.StatusOK, m.Type, length, extra...)
+	return NewHead(http.StatusOK, m.Type, length, append(extra, m.Always...)...)
 }
 
 // NewHead returns the head of a response whose body has length bytes, or -1 if

@@ -31,6 +31,9 @@ type Client struct {
 	Get bool
 }
 
+// Protocol implements protocol.Client.
+func (Client) Protocol() protocol.Name { return protocol.Connect }
+
 // Prepare implements protocol.Client.
 func (c Client) Prepare(s protocol.Shape) (protocol.Opener, error) {
 	p := &opener{form: streamForm, codec: cmp.Or(s.Codec, "proto"), compression: s.Compression}
@@ -38,11 +41,11 @@ func (c Client) Prepare(s protocol.Shape) (protocol.Opener, error) {
 		p.form = unaryForm
 	}
 	p.dialect = unary.Dialect{MediaType: p.form.typePrefix + p.codec, ParseError: parseError}
-	head := stream.Head{Method: http.MethodGet, Scheme: s.Scheme, Authority: s.Authority, Path: s.Method, Fields: []stream.Field{
+	head := stream.Head{Method: http.MethodGet, Scheme: s.Scheme, Authority: s.WebAuthority(), Path: s.Method, Fields: []stream.Field{
 		{Name: "user-agent", Value: s.UserAgent},
 		{Name: p.form.acceptField, Value: cmp.Or(s.Accept, "identity")},
 	}}
-	if c.Get && s.Kind.Unary() && freeOfSideEffects(s.Method) {
+	if c.Get && s.Kind.Unary() && (s.DeclaredFree || freeOfSideEffects(s.Method)) {
 		p.get = new(head)
 	}
 	head.Method = http.MethodPost

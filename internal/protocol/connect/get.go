@@ -10,8 +10,14 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
+	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/unlinked"
 )
+
+// takesGet reports whether a server's unary method may be called by GET.
+func takesGet(methods protocol.Methods, method string) bool {
+	return methods.DeclaredFree(method) || freeOfSideEffects(method)
+}
 
 // freeOfSideEffects reports whether a method's schema allows calling it by GET.
 // grpc.ServiceDesc does not say, so the answer comes from the linked descriptors.

@@ -45,18 +45,20 @@ var (
 type Server struct {
 	strays   bool
 	hasCodec func(name string) bool
-	common   map[string]protocol.Media // by media type
+	// Both hold the common media types. The answers to GET have a further field.
+	common, commonGet map[string]protocol.Media
 }
 
 // NewServer returns a Server for the codecs that hasCodec knows. With strays it
 // also claims calls of methods that are not registered, if they say that they
 // are Connect.
 func NewServer(hasCodec func(name string) bool, strays bool) *Server {
-	p := &Server{strays: strays, hasCodec: hasCodec, common: map[string]protocol.Media{}}
-	for _, f := range []*form{unaryForm, streamForm} {
-		for _, codec := range []string{"proto", "json"} {
-			p.common[f.typePrefix+codec] = protocol.NewMedia(f.typePrefix + codec)
-		}
+	p := &Server{strays: strays, hasCodec: hasCodec, common: map[string]protocol.Media{}, commonGet: map[string]protocol.Media{}}
+	for _, codec := range []string{"proto", "json"} {
+		unaryType, streamType := unaryForm.typePrefix+codec, streamForm.typePrefix+codec
+		p.common[unaryType] = protocol.NewMedia(unaryType)
+		p.common[streamType] = protocol.NewMedia(streamType)
+		p.commonGet[unaryType] = protocol.NewMedia(unaryType, alwaysOnGet...)
 	}
 	return p
 }
@@ -86,7 +88,7 @@ func (p *Server) Accept(s stream.Server, methods protocol.Methods) (protocol.Req
 		query   getQuery
 		problem error
 	)
-	get := head.Method == http.MethodGet && f == unaryForm && freeOfSideEffects(req.Method)
+	get := head.Method == http.MethodGet && f == unaryForm && takesGet(methods, req.Method)
 	switch {
 	case get:
 		if query, problem = parseQuery(head.Path); problem != nil {
@@ -94,7 +96,7 @@ func (p *Server) Accept(s stream.Server, methods protocol.Methods) (protocol.Req
 		}
 		mediaType = f.typePrefix + query.codec
 	case head.Method != http.MethodPost:
-		return req, refuse(s, wrongMethod(head.Method, req.Method, f))
+		return req, refuse(s, wrongMethod(head.Method, req.Method, f, methods))
 	}
 
 	var ok bool
@@ -114,9 +116,12 @@ func (p *Server) Accept(s stream.Server, methods protocol.Methods) (protocol.Req
 	}
 
 	var e protocol.Exchange
-	if f == unaryForm {
-		e = &unary.Exchange{Name: protocol.Connect, Stream: s, Media: media, Fail: failReply, Compressed: req.Compression != "", Query: query.message, InQuery: get}
-	} else {
+	switch compressed := req.Compression != ""; {
+	case get:
+		e = &unary.Exchange{Name: protocol.Connect, Stream: s, Media: p.mediaOfGet(mediaType), Fail: failGet, Compressed: compressed, Query: query.message, InQuery: true}
+	case f == unaryForm:
+		e = &unary.Exchange{Name: protocol.Connect, Stream: s, Media: media, Fail: failReply, Compressed: compressed}
+	default:
 		e = &streamExchange{stream: s, media: media}
 	}
 	if problem != nil {
@@ -124,6 +129,13 @@ func (p *Server) Accept(s stream.Server, methods protocol.Methods) (protocol.Req
 		return req, nil
 	}
 	return req, e
+}
+
+func (p *Server) mediaOfGet(mediaType string) protocol.Media {
+	if media, common := p.commonGet[mediaType]; common {
+		return media
+	}
+	return protocol.Media{Type: mediaType, Always: alwaysOnGet}
 }
 
 func refuse(s stream.Server, f unary.Failure) protocol.Exchange {
@@ -139,9 +151,9 @@ func httpFailure(httpStatus int, hint stream.Field, message string) unary.Failur
 	return f
 }
 
-func wrongMethod(httpMethod, method string, f *form) unary.Failure {
+func wrongMethod(httpMethod, method string, f *form, methods protocol.Methods) unary.Failure {
 	allow, reason := http.MethodPost, ""
-	if f == unaryForm && freeOfSideEffects(method) {
+	if f == unaryForm && takesGet(methods, method) {
 		allow = "GET, POST"
 	} else if httpMethod == http.MethodGet {
 		reason = "; GET needs a unary method with idempotency_level = NO_SIDE_EFFECTS"

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -19,9 +20,13 @@ import (
 // Client is the calling side of gRPC-Web, in its binary form.
 type Client struct{}
 
+// Protocol implements protocol.Client.
+func (Client) Protocol() protocol.Name { return protocol.GRPCWeb }
+
 // Prepare implements protocol.Client.
 func (Client) Prepare(s protocol.Shape) (protocol.Opener, error) {
 	s.Codec = cmp.Or(s.Codec, "proto")
+	s.Authority = s.WebAuthority()
 	return &opener{head: grpcwire.RequestHead(s, binaryType, stream.Field{Name: "x-grpc-web", Value: "1"}), codec: s.Codec}, nil
 }
 
@@ -32,13 +37,23 @@ type opener struct {
 
 func (p *opener) Open(ctx context.Context, conn stream.Conn, o protocol.Opening) (protocol.ClientExchange, error) {
 	first := grpcwire.Frame(o.Part)
-	o.Fields = protocol.WithoutFraming(o.Fields)
+	o.Fields = withoutTextAccept(protocol.WithoutFraming(o.Fields))
 	first.Head = grpcwire.CallHead(p.head, &o)
 	s, err := conn.Open(ctx, first)
 	if err != nil {
 		return nil, err
 	}
 	return &clientExchange{Frames: inband.Frames{Stream: s}, codec: p.codec}, nil
+}
+
+// withoutTextAccept leaves out a browser's Accept that a handler has forwarded,
+// since this client cannot read a reply in text. It does not change fields.
+func withoutTextAccept(fields []stream.Field) []stream.Field {
+	asksForText := func(f stream.Field) bool { return f.Name == "accept" && acceptsText(f.Value) }
+	if !slices.ContainsFunc(fields, asksForText) {
+		return fields
+	}
+	return slices.DeleteFunc(slices.Clone(fields), asksForText)
 }
 
 type clientExchange struct {
@@ -108,3 +123,6 @@ func (e *clientExchange) Header() metadata.MD {
 
 func (e *clientExchange) Status() *status.Status { return e.status }
 func (e *clientExchange) Trailer() metadata.MD   { return grpcwire.ResponseMetadata(e.trailers) }
+
+// TrailerFields returns the trailers as they arrived, with the status among them.
+func (e *clientExchange) TrailerFields() []stream.Field { return e.trailers }

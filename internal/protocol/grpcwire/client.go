@@ -18,6 +18,9 @@ import (
 // Client is the calling side of gRPC.
 type Client struct{}
 
+// Protocol implements protocol.Client.
+func (Client) Protocol() protocol.Name { return protocol.GRPC }
+
 // Prepare implements protocol.Client. Its result is an *Opener.
 func (Client) Prepare(s protocol.Shape) (protocol.Opener, error) {
 	head := RequestHead(s, ContentType, stream.Field{Name: "te", Value: "trailers"})
@@ -205,6 +208,9 @@ func (e *ClientExchange) Status() *status.Status { return e.status }
 
 // Trailer implements protocol.ClientExchange.
 func (e *ClientExchange) Trailer() metadata.MD { return ResponseMetadata(e.trailers) }
+
+// TrailerFields returns the trailers as they arrived, with the status among them.
+func (e *ClientExchange) TrailerFields() []stream.Field { return e.trailers }
 
 // HeaderWireLen returns the size on the wire of what Header returns, or zero if
 // the transport does not know it.

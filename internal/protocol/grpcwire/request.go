@@ -95,14 +95,16 @@ func ParseRequest(head *stream.Head, base string, req *protocol.Request) *Refusa
 	req.Method = head.Path
 	var ok bool
 	req.Codec, ok = Subtype(contentType, base)
+	// gRPC-Web takes any request that net/http would, also one that names no host.
+	needsOneHost := base == ContentType
 	switch {
-	case hosts > 1:
+	case needsOneHost && hosts > 1:
 		return refuse(http.StatusBadRequest, codes.Internal, "request has %d host headers; it may have one", hosts)
 	case !ok:
 		return refuse(http.StatusUnsupportedMediaType, codes.InvalidArgument, "invalid gRPC request content-type %q", contentType)
 	case malformed != nil:
 		return malformed
-	case hosts == 0 && head.Authority == "":
+	case needsOneHost && hosts == 0 && head.Authority == "":
 		return refuse(http.StatusBadRequest, codes.Internal, "no host or :authority header present")
 	case head.Method != http.MethodPost:
 		return refuse(http.StatusMethodNotAllowed, codes.Internal, "Received a HEADERS frame with :method %q which should be POST", head.Method)

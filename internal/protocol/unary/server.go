@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,7 +33,10 @@ const trailerPrefix = "trailer-"
 // since joining each one copies those before it.
 const maxAccept = 256
 
-// A Failure is an error as an HTTP response with a JSON body.
+// VaryEncoding tells a cache that a response's body depends on Accept-Encoding.
+var VaryEncoding = stream.Field{Name: "vary", Value: "Accept-Encoding"}
+
+// A Failure is an error as an HTTP response, in general with a JSON body.
 type Failure struct {
 	HTTPStatus int
 	Body       []byte
@@ -42,6 +46,10 @@ type Failure struct {
 
 // Send answers a request with the failure.
 func (f Failure) Send(s stream.Server) error {
+	// A cache would apply a type or a length to the body that it has kept.
+	if f.HTTPStatus == http.StatusNotModified {
+		return s.Send(stream.Batch{Head: &stream.Head{Status: f.HTTPStatus, Fields: f.Fields}, End: true})
+	}
 	contentType := "application/json"
 	if f.Text {
 		contentType = "text/plain; charset=utf-8"
@@ -168,9 +176,10 @@ func (e *Exchange) Send(r protocol.Reply) error {
 		return failure.Send(e.Stream)
 	}
 	if e.packed {
-		fields = append(fields,
-			stream.Field{Name: "content-encoding", Value: e.compression},
-			stream.Field{Name: "vary", Value: "Accept-Encoding"})
+		fields = append(fields, stream.Field{Name: "content-encoding", Value: e.compression})
+		if !slices.Contains(e.Media.Always, VaryEncoding) {
+			fields = append(fields, VaryEncoding)
+		}
 	}
 	return e.Stream.Send(stream.Batch{Head: e.Media.Head(message.Len(), fields), Data: message, End: true})
 }

@@ -39,6 +39,9 @@ func canonicalName(name string) string {
 	return http.CanonicalHeaderKey(name)
 }
 
+// HTTPRequest implements stream.Parsed.
+func (s *requestStream) HTTPRequest() *http.Request { return s.r }
+
 // appendRequestFields appends a request's whole header as fields. Its hop-by-hop
 // fields stay, since Connection says which others must not be passed on.
 func appendRequestFields(fields []stream.Field, header http.Header) []stream.Field {

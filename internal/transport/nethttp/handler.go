@@ -141,7 +141,7 @@ func (x *exchange) newRequest(ctx context.Context) (*http.Request, error) {
 	header := make(http.Header, len(head.Fields))
 	addFields(header, "", head.Fields)
 	r := &http.Request{
-		Method: head.Method, Host: head.Authority, RequestURI: head.Path,
+		Method: head.Method, Host: head.Host(), RequestURI: head.Path,
 		Proto: "HTTP/2.0", ProtoMajor: 2, Header: header, Body: &x.body, ContentLength: -1,
 	}
 	if link.Remote != nil {
@@ -150,10 +150,7 @@ func (x *exchange) newRequest(ctx context.Context) (*http.Request, error) {
 	if head.Scheme == "https" {
 		r.TLS = link.TLS
 	}
-	if r.Host == "" {
-		r.Host = header.Get("Host")
-	}
-	if !httpguts.ValidHostHeader(r.Host) {
+	if !acceptsAuthority(head) {
 		return nil, errors.New("malformed authority")
 	}
 	if head.Method == http.MethodConnect {
@@ -192,6 +189,16 @@ func (x *exchange) newRequest(ctx context.Context) (*http.Request, error) {
 		}
 	}
 	return r.WithContext(ctx), nil
+}
+
+// acceptsAuthority refuses userinfo, as net/http does. It also refuses a host that
+// is followed by a path, which would move the path of a URL that a handler builds
+// from it. gRPC's clients are exempt, since they send any target as it was written.
+func acceptsAuthority(head *stream.Head) bool {
+	authority := head.Host()
+	hostAndPath := strings.IndexByte(authority, '/') > 0
+	isGRPC := strings.HasPrefix(head.Get("content-type"), "application/grpc")
+	return !stream.HasUserinfo(authority) && (!hostAndPath || isGRPC)
 }
 
 // parsePath takes only what RFC 9113, section 8.3.1 allows. A whole URL would

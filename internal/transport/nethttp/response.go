@@ -221,8 +221,13 @@ func (w *responseWriter) trailers() []stream.Field {
 	var fields []stream.Field
 	for key, values := range w.header {
 		name, prefixed := strings.CutPrefix(key, http.TrailerPrefix)
-		if prefixed && httpguts.ValidTrailerHeader(name) || slices.Contains(w.trailerKeys, key) {
+		if prefixed && httpguts.ValidTrailerHeader(name) {
 			fields = appendValid(fields, name, values)
+			continue
+		}
+		// As in net/http, a key with the prefix takes the place of a declared one.
+		if slices.Contains(w.trailerKeys, key) && w.header[http.TrailerPrefix+key] == nil {
+			fields = appendValid(fields, key, values)
 		}
 	}
 	return fields
