@@ -54,6 +54,8 @@ type attempt struct {
 	bytesSent, bytesReceived atomic.Int64
 	borrows                  bool // The exchange takes messages with gaps.
 
+	watched *watchedConn // set only if the call has a Witness
+
 	fate        fate
 	compression string // of replies
 
@@ -114,10 +116,11 @@ func (a *attempt) open(picked metadata.MD, fields []stream.Field, first protocol
 	if !a.borrows {
 		first.Message.Fill()
 	}
+	carrier := c.witness.watch(a, conn.Conn)
 	if isPlain {
-		a.exchange, err = plain.OpenIn(a.ctx, conn.Conn, opening, &a.grpc)
+		a.exchange, err = plain.OpenIn(a.ctx, carrier, opening, &a.grpc)
 	} else {
-		a.exchange, err = opener.Open(a.ctx, conn.Conn, opening)
+		a.exchange, err = opener.Open(a.ctx, carrier, opening)
 	}
 	if c.pinned == nil {
 		conn.Unreserve()
@@ -214,6 +217,7 @@ func (a *attempt) recv(reply any) error {
 	if err != nil {
 		return status.Errorf(codes.Internal, "grpc: failed to unmarshal the received message: %v", err)
 	}
+	a.call.witness.noteReply(a, message, len(data))
 	if a.call.observed {
 		a.bytesReceived.Add(int64(len(message.Data)))
 	}

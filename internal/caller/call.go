@@ -139,7 +139,7 @@ func (c *call) chooseEncoding() error {
 
 // encode prepares a request message.
 func (c *call) encode(with codec.Codec, message any) (codec.Encoded, error) {
-	encoded, err := codec.EncodeWithGap(with, c.compressor, message)
+	encoded, err := c.witness.encode(with, c.compressor, message)
 	if size := encoded.Buf.Len(); size > c.maxSend {
 		encoded.Buf.Free()
 		return codec.Encoded{}, status.Errorf(codes.ResourceExhausted, "trying to send message larger than max (%d vs. %d)", size, c.maxSend)
@@ -153,6 +153,7 @@ func (c *call) end(last *attempt, err error) {
 	if err == nil {
 		c.throttle.Succeeded()
 	}
+	c.witness.noteEnd(last)
 	if len(c.results) > 0 {
 		c.fillResults(last, err)
 	}

@@ -31,6 +31,7 @@ func (a *attempt) prepare(picked metadata.MD, fields []stream.Field, o *protocol
 		Method: c.method, Kind: c.kind,
 		Scheme: a.conn.Scheme, Authority: authority, UserAgent: c.client.cfg.Channel.UserAgent,
 		Codec: c.subtype, Compression: c.compression, Accept: c.accept(),
+		DeclaredFree: c.witness != nil && c.witness.DeclaredFree,
 	})
 	if err != nil {
 		a.fate = final

@@ -28,6 +28,7 @@ type settings struct {
 	batch            bool // replies are decoded into slabs
 	compression      string
 	acceptable       []string // the compressors that replies may use; nil for all
+	witness          *Witness // set only for an adapter's calls
 	// results are the options that are filled in or called when the call ends.
 	results []grpc.CallOption
 }
@@ -67,6 +68,8 @@ func (s *settings) applyOne(opt grpc.CallOption) error {
 		s.subtype = o.ContentSubtype
 	case grpc.ForceCodecCallOption:
 		s.codec, s.unnamedCodec = codec.FromV1(o.Codec), false
+	case *Witness:
+		s.witness = o
 	case BatchAllocation:
 		s.batch = true
 	case grpc.ForceCodecV2CallOption:

@@ -130,6 +130,9 @@ func (ch *Channel) show(old, next *view) {
 // Target returns the target as it was given.
 func (ch *Channel) Target() string { return ch.target }
 
+// Authority returns the authority of calls, unless an address brings its own.
+func (ch *Channel) Authority() string { return ch.authority }
+
 // Parsed returns the target with its scheme.
 func (ch *Channel) Parsed() resolver.Target { return ch.parsed }
 
