@@ -4,26 +4,32 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"slices"
 	"sync"
 
 	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+
+	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/internal/caller"
 )
 
 // NewTransport returns a transport for connect.NewClient that makes its calls on
 // conn, which is usually a *godwit.ClientConn, each with opts. The connection's
 // options choose the protocol, and its interceptors, balancing and retries apply.
 func NewTransport(conn grpc.ClientConnInterface, opts ...grpc.CallOption) connect.Transport {
-	return &transport{conn: conn, opts: slices.Clip(slices.Clone(opts))}
+	return &transport{conn: conn, opts: slices.Clip(slices.Clone(opts)), plan: planOf(conn, opts)}
 }
 
 type transport struct {
 	conn grpc.ClientConnInterface
 	opts []grpc.CallOption
+	plan *caller.Plan // nil unless conn is known to be Godwit's
 }
 
 func (t *transport) NewClientStream(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
@@ -31,31 +37,47 @@ func (t *transport) NewClientStream(ctx context.Context, spec connect.Spec) (con
 	if !ok {
 		info = new(connect.CallInfo)
 	}
-	info.Spec = spec
-	c := clientCall{transport: t, info: info}
-	c.ctx, c.cancel = context.WithCancel(ctx)
 	if spec.StreamType == connect.StreamTypeUnary {
-		return &unaryClientStream{clientCall: c, sent: make(chan struct{})}, nil
+		s := &unaryClientStream{sent: make(chan struct{})}
+		s.begin(ctx, t, spec, info)
+		return s, nil
 	}
-	return &clientStream{clientCall: c}, nil
+	s := new(clientStream)
+	s.begin(ctx, t, spec, info)
+	return s, nil
 }
 
 type clientCall struct {
 	*transport
-	ctx    context.Context
-	cancel context.CancelFunc
-	info   *connect.CallInfo
+	ctx      context.Context
+	cancel   context.CancelFunc
+	info     *connect.CallInfo
+	witness  caller.Witness
+	httpInfo clientInfo
+}
+
+func (c *clientCall) begin(ctx context.Context, t *transport, spec connect.Spec, info *connect.CallInfo) {
+	c.transport, c.info = t, info
+	c.ctx, c.cancel = context.WithCancel(ctx)
+	c.witness.DeclaredFree = spec.IdempotencyLevel == connect.IdempotencyNoSideEffects
+	info.Spec = spec
+	c.describePlan()
 }
 
 // outgoing returns the context to start the call with. Interceptors may add to
 // the request's header until then.
-func (c *clientCall) outgoing() context.Context {
+func (c *clientCall) outgoing() (context.Context, error) {
 	header := toMetadata(c.info.RequestHeader())
-	if header == nil {
-		return c.ctx
+	if c.plan != nil {
+		if err := takeHTTPFields(header, &c.witness); err != nil {
+			return nil, err
+		}
+	}
+	if len(header) == 0 {
+		return c.ctx, nil
 	}
 	earlier, _ := metadata.FromOutgoingContext(c.ctx)
-	return metadata.NewOutgoingContext(c.ctx, metadata.Join(earlier, header))
+	return metadata.NewOutgoingContext(c.ctx, metadata.Join(earlier, header)), nil
 }
 
 // convert returns a call's error for connect-go. A gRPC connection does not say
@@ -91,6 +113,12 @@ func (s *unaryClientStream) Send(message any) error {
 		return connect.NewError(connect.CodeInternal, "a unary call has one request")
 	}
 	s.request = message
+	if s.plan != nil {
+		// Interceptors read the sizes as soon as Send returns.
+		_, direct := s.conn.(*godwit.ClientConn)
+		s.witness.MeasureRequest(*s.plan, message, direct)
+		s.info.SendStats = toStats(s.witness.Sent())
+	}
 	return s.CloseSend()
 }
 
@@ -116,18 +144,28 @@ func (s *unaryClientStream) Receive(message any) error {
 	if s.request == nil {
 		return connect.NewError(connect.CodeInternal, "a unary call needs a request")
 	}
+	ctx, err := s.outgoing()
+	if err != nil {
+		return err
+	}
 	var (
 		header, trailer metadata.MD
 		server          peer.Peer
 	)
-	opts := append(s.opts, grpc.Header(&header), grpc.Trailer(&trailer), grpc.Peer(&server)) // a copy: s.opts is clipped
-	err := s.conn.Invoke(s.outgoing(), s.info.Spec.Procedure, s.request, message, opts...)
-	addMetadata(s.info.ResponseHeader(), header)
-	addMetadata(s.info.ResponseTrailer(), trailer)
-	if server.Addr != nil {
-		s.info.PeerAddr = server.Addr.String()
+	opts := append(s.opts, &s.witness, grpc.Header(&header), grpc.Trailer(&trailer), grpc.Peer(&server)) // a copy: s.opts is clipped
+	err = s.conn.Invoke(ctx, s.info.Spec.Procedure, s.request, message, opts...)
+	report := s.witness.Report()
+	s.describeResponse(&report, header, &server)
+	s.describeTrailer(&report, trailer)
+	s.info.SendStats, s.info.ReceiveStats = toStats(s.witness.Sent()), toStats(s.witness.Received())
+	if err != nil && isNotModified(&report) {
+		return connect.NewError(connect.CodeUnknown, "HTTP 304: not modified").WithCause(connecthttp.NewNotModifiedError())
 	}
 	return s.convert(err)
+}
+
+func isNotModified(report *caller.Report) bool {
+	return report.Response != nil && report.Response.Status == http.StatusNotModified && report.Request.Method == http.MethodGet
 }
 
 type clientStream struct {
@@ -143,19 +181,34 @@ type clientStream struct {
 
 func (s *clientStream) SendHeaders() error {
 	s.opening.Do(func() {
-		s.stream, s.openErr = s.conn.NewStream(s.outgoing(), new(streamDesc(s.info.Spec)), s.info.Spec.Procedure, s.opts...)
-		if s.openErr = s.convert(s.openErr); s.openErr != nil {
+		s.openErr = s.open()
+		if s.openErr != nil {
 			s.cancel()
 		}
 	})
 	return s.openErr
 }
 
+func (s *clientStream) open() error {
+	ctx, err := s.outgoing()
+	if err != nil {
+		return err
+	}
+	opts := append(s.opts, &s.witness) // a copy: s.opts is clipped
+	s.stream, err = s.conn.NewStream(ctx, new(streamDesc(s.info.Spec)), s.info.Spec.Procedure, opts...)
+	s.httpInfo.update(new(s.witness.Report()))
+	return s.convert(err)
+}
+
 func (s *clientStream) Send(message any) error {
 	if err := s.SendHeaders(); err != nil {
 		return err
 	}
-	return s.convert(s.stream.SendMsg(message))
+	if err := s.stream.SendMsg(message); err != nil {
+		return s.convert(err)
+	}
+	s.info.SendStats = toStats(s.witness.Sent())
+	return nil
 }
 
 func (s *clientStream) CloseSend() error {
@@ -176,19 +229,21 @@ func (s *clientStream) Receive(message any) error {
 	if !errors.Is(err, io.EOF) {
 		err = s.convert(err)
 	}
+	if err == nil {
+		s.info.ReceiveStats = toStats(s.witness.Received())
+	}
 	if !s.started {
 		s.started = true
 		header, _ := s.stream.Header() // err has any failure
-		addMetadata(s.info.ResponseHeader(), header)
-		if server, ok := peer.FromContext(s.stream.Context()); ok && server.Addr != nil {
-			s.info.PeerAddr = server.Addr.String()
-		}
+		server, _ := peer.FromContext(s.stream.Context())
+		s.describeResponse(new(s.witness.Report()), header, server)
 	}
-	if s.recvErr = err; err == nil && s.info.Spec.StreamType == connect.StreamTypeClient {
+	s.recvErr = err
+	if err == nil && s.info.Spec.StreamType == connect.StreamTypeClient {
 		s.recvErr = io.EOF // the only reply has come, and the call's end with it
 	}
 	if s.recvErr != nil {
-		addMetadata(s.info.ResponseTrailer(), s.stream.Trailer())
+		s.describeTrailer(new(s.witness.Report()), s.stream.Trailer())
 		s.cancel()
 	}
 	return err

@@ -5,53 +5,27 @@ import (
 	"errors"
 	"io"
 	"os"
-	"strings"
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connectproto"
 	spb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/godwit/godwit/internal/meter"
 	"github.com/godwit/godwit/internal/protocol"
 )
 
-// addMetadata adds md to a header. gRPC's binary values are bytes, and
-// connect-go's are base64.
-func addMetadata(header *connect.Header, md metadata.MD) {
-	for name, values := range md {
-		if strings.HasPrefix(name, ":") {
-			continue
-		}
-		for _, value := range values {
-			if protocol.Binary(name) {
-				value = connect.EncodeBinaryHeader([]byte(value))
-			}
-			header.Add(name, value)
-		}
-	}
+// protocolNames are the values of CallInfo.Protocol.
+var protocolNames = [...]string{
+	protocol.GRPC:    connect.ProtocolNameGRPC,
+	protocol.GRPCWeb: connect.ProtocolNameGRPCWeb,
+	protocol.Connect: connect.ProtocolNameConnect,
+	protocol.Twirp:   "twirp",
 }
 
-// toMetadata reverses addMetadata. It returns nil for an empty header.
-func toMetadata(header *connect.Header) metadata.MD {
-	if header.Len() == 0 {
-		return nil
-	}
-	md := make(metadata.MD, header.Len())
-	for key, values := range header.All() {
-		name := strings.ToLower(key)
-		for _, value := range values {
-			if protocol.Binary(name) {
-				// A value that is not base64 is taken for the bytes themselves.
-				if raw, err := connect.DecodeBinaryHeader(value); err == nil {
-					value = string(raw)
-				}
-			}
-			md[name] = append(md[name], value)
-		}
-	}
-	return md
+func toStats(sizes meter.Sizes) connect.MessageStats {
+	return connect.MessageStats{Size: sizes.Plain, CompressedSize: sizes.Compressed}
 }
 
 // toStatus returns a handler's error as the client should see it. As in

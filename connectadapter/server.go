@@ -11,21 +11,21 @@ package connectadapter
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/godwit/godwit/internal/call"
+	connectwire "github.com/godwit/godwit/internal/protocol/connect"
 )
 
 // Register adds the methods that services has now to server, which is usually a
@@ -33,18 +33,20 @@ import (
 // handler set with SetUnknownHandler is not a method, and is not served.
 func Register(server grpc.ServiceRegistrar, services *connect.Server) error {
 	var descs []*grpc.ServiceDesc
+	service := &service{Server: services, free: map[string]bool{}}
 	byName := map[string]*grpc.ServiceDesc{}
 	for spec := range services.Specs() {
 		schema, isProto := spec.Schema.(protoreflect.MethodDescriptor)
-		service, name, ok := strings.Cut(strings.TrimPrefix(spec.Procedure, "/"), "/")
+		serviceName, name, ok := strings.Cut(strings.TrimPrefix(spec.Procedure, "/"), "/")
 		if !isProto || !ok {
 			return fmt.Errorf("connectadapter: %q needs a procedure of the form /service/method and a protoreflect.MethodDescriptor as its schema", spec.Procedure)
 		}
-		desc := byName[service]
+		desc := byName[serviceName]
 		if desc == nil {
-			desc = &grpc.ServiceDesc{ServiceName: service, HandlerType: (*any)(nil), Metadata: schema.ParentFile().Path()}
-			byName[service], descs = desc, append(descs, desc)
+			desc = &grpc.ServiceDesc{ServiceName: serviceName, HandlerType: (*any)(nil), Metadata: schema.ParentFile().Path()}
+			byName[serviceName], descs = desc, append(descs, desc)
 		}
+		service.free[spec.Procedure] = spec.IdempotencyLevel == connect.IdempotencyNoSideEffects
 		m := &method{services: services, spec: spec, request: messageType(schema.Input())}
 		if spec.StreamType == connect.StreamTypeUnary {
 			desc.Methods = append(desc.Methods, grpc.MethodDesc{MethodName: name, Handler: m.serveUnary})
@@ -55,10 +57,20 @@ func Register(server grpc.ServiceRegistrar, services *connect.Server) error {
 		}
 	}
 	for _, desc := range descs {
-		server.RegisterService(desc, services)
+		server.RegisterService(desc, service)
 	}
 	return nil
 }
+
+// A service is what the gRPC server holds as the methods' implementation.
+type service struct {
+	*connect.Server
+	free map[string]bool // by procedure
+}
+
+// FreeOfSideEffects implements call.Declarer. connect-go goes by a method's Spec,
+// whose schema need not be in protobuf's registry.
+func (s *service) FreeOfSideEffects(procedure string) bool { return s.free[procedure] }
 
 func streamDesc(spec connect.Spec) grpc.StreamDesc {
 	return grpc.StreamDesc{
@@ -80,43 +92,10 @@ type method struct {
 	request  protoreflect.MessageType
 }
 
-// describe fills in what a handler can learn about its call.
-func (m *method) describe(ctx context.Context, info *connect.CallInfo) {
-	info.Spec = m.spec
-	if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
-		info.PeerAddr = p.Addr.String()
-	}
-	md, _ := metadata.FromIncomingContext(ctx)
-	addMetadata(info.RequestHeader(), md)
-	info.Protocol, info.Codec = protocolOf(info.RequestHeader())
-}
-
-// protocolOf names a request's protocol and codec as connect-go does. The codec
-// of a GET request is in its URL, which a handler does not see.
-func protocolOf(header *connect.Header) (protocol, codec string) {
-	mediaType, _, _ := strings.Cut(strings.ToLower(header.Get("Content-Type")), ";")
-	family, codec, named := strings.Cut(strings.TrimPrefix(mediaType, "application/"), "+")
-	if !named {
-		codec = connect.CodecNameProto
-	}
-	switch {
-	case family == "grpc":
-		return connect.ProtocolNameGRPC, codec
-	case strings.HasPrefix(family, "grpc-web"):
-		return connect.ProtocolNameGRPCWeb, codec
-	case family == "connect":
-		return connect.ProtocolNameConnect, codec
-	case family == "protobuf":
-		return "twirp", codec
-	case header.Has("Twirp-Version"):
-		return "twirp", family
-	}
-	return connect.ProtocolNameConnect, family
-}
-
 func (m *method) serveUnary(_ any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
+	witness := call.Attend(ctx, m.spec.Procedure)
 	if interceptor == nil {
-		return m.callUnary(ctx, decode)
+		return m.callUnary(ctx, witness, decode)
 	}
 	// A gRPC interceptor sees the request before the handler makes its own.
 	request := m.request.New().Interface()
@@ -125,7 +104,7 @@ func (m *method) serveUnary(_ any, ctx context.Context, decode func(any) error, 
 	}
 	info := &grpc.UnaryServerInfo{Server: m.services, FullMethod: m.spec.Procedure}
 	return interceptor(ctx, request, info, func(ctx context.Context, request any) (any, error) {
-		return m.callUnary(ctx, func(into any) error { return copyMessage(into, request) })
+		return m.callUnary(ctx, witness, func(into any) error { return copyMessage(into, request) })
 	})
 }
 
@@ -140,18 +119,17 @@ func copyMessage(into, from any) error {
 	return nil
 }
 
-func (m *method) callUnary(ctx context.Context, decode func(any) error) (any, error) {
-	s := &unaryServerStream{ctx: ctx, decode: decode}
-	m.describe(ctx, &s.info)
-	err := m.services.Call(ctx, m.spec.Procedure, &s.info, s)
+func (m *method) callUnary(ctx context.Context, witness *call.Witness, decode func(any) error) (any, error) {
+	s := &unaryServerStream{serverCall: serverCall{ctx: ctx, witness: witness}, decode: decode}
+	err := s.run(m, s)
 	// These fail only when the call has ended, and then nobody is listening.
-	_ = s.SendHeaders()
-	if trailer := toMetadata(s.info.ResponseTrailer()); trailer != nil {
-		_ = grpc.SetTrailer(ctx, trailer)
-	}
+	_ = s.setHeader()
+	_ = grpc.SetTrailer(ctx, responseMetadata(s.info.ResponseTrailer()))
 	switch {
-	case err != nil && s.decodeErr != nil && errors.Is(err, s.decodeErr):
+	case s.isDecodeError(err):
 		return nil, s.decodeErr // as it is, so that each protocol can give it its own code
+	case connecthttp.IsNotModifiedError(err) && s.isGet():
+		return nil, connectwire.NotModified.Err()
 	case err != nil:
 		return nil, toStatus(err)
 	case s.reply == nil:
@@ -160,82 +138,14 @@ func (m *method) callUnary(ctx context.Context, decode func(any) error) (any, er
 	return s.reply, nil
 }
 
-type unaryServerStream struct {
-	ctx       context.Context
-	info      connect.CallInfo
-	decode    func(any) error // nil once used
-	decodeErr error
-	reply     any
-	started   bool
-}
-
-func (s *unaryServerStream) Receive(message any) error {
-	decode := s.decode
-	if decode == nil {
-		return io.EOF
-	}
-	s.decode, s.decodeErr = nil, decode(message)
-	return fromStatus(s.decodeErr, false)
-}
-
-// SendHeaders fixes the header. A unary response goes out whole.
-func (s *unaryServerStream) SendHeaders() error {
-	if s.started {
-		return nil
-	}
-	s.started = true
-	if header := toMetadata(s.info.ResponseHeader()); header != nil {
-		return fromStatus(grpc.SetHeader(s.ctx, header), false)
-	}
-	return nil
-}
-
-func (s *unaryServerStream) Send(message any) error {
-	if s.reply != nil {
-		return connect.NewError(connect.CodeInternal, "a unary handler sent a second response")
-	}
-	s.reply = message
-	return s.SendHeaders()
-}
-
 func (m *method) serveStream(_ any, stream grpc.ServerStream) error {
-	s := &serverStream{stream: stream}
-	m.describe(stream.Context(), &s.info)
-	err := m.services.Call(stream.Context(), m.spec.Procedure, &s.info, s)
-	_ = s.setHeader() // fails only when the call has ended
-	stream.SetTrailer(toMetadata(s.info.ResponseTrailer()))
+	ctx := stream.Context()
+	s := &serverStream{serverCall: serverCall{ctx: ctx, witness: call.Attend(ctx, m.spec.Procedure)}, stream: stream}
+	err := s.run(m, s)
+	// These fail only when the call has ended, and then nobody is listening.
+	_ = s.setHeader(stream.SetHeader)
+	usual, unusual := partition(responseMetadata(s.info.ResponseTrailer()))
+	_ = grpc.SetTrailer(ctx, unusual)
+	stream.SetTrailer(usual)
 	return toStatus(err)
-}
-
-type serverStream struct {
-	stream  grpc.ServerStream
-	info    connect.CallInfo
-	started bool
-}
-
-func (s *serverStream) setHeader() error {
-	if s.started {
-		return nil
-	}
-	s.started = true
-	return fromStatus(s.stream.SetHeader(toMetadata(s.info.ResponseHeader())), false)
-}
-
-func (s *serverStream) Receive(message any) error {
-	return fromStatus(s.stream.RecvMsg(message), false)
-}
-
-func (s *serverStream) SendHeaders() error {
-	if s.started {
-		return nil
-	}
-	s.started = true
-	return fromStatus(s.stream.SendHeader(toMetadata(s.info.ResponseHeader())), false)
-}
-
-func (s *serverStream) Send(message any) error {
-	if err := s.setHeader(); err != nil {
-		return err
-	}
-	return fromStatus(s.stream.SendMsg(message), false)
 }
