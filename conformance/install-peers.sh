@@ -7,10 +7,20 @@
 set -euo pipefail
 cd "$(dirname "$0")/testdata/peers"
 
-readonly grpcurl_version=1.9.3
+readonly grpcurl_version=1.9.3 nginx_version=1.30.0
 readonly dir=${GODWIT_PEERS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/godwit/peers}
 export PATH=$dir/bin:$PATH:/usr/sbin
 mkdir -p "$dir/bin"
+
+# This comes before Debian's nginx, which serves where there is no micromamba.
+# HAProxy is always Debian's, since conda-forge has none.
+if command -v micromamba >/dev/null; then
+	nginx=nginx-$nginx_version
+	if [[ ! -x $dir/$nginx/sbin/nginx ]]; then
+		micromamba create --quiet --yes --prefix "$dir/$nginx" --override-channels --channel conda-forge "nginx=$nginx_version"
+	fi
+	ln -sf "../$nginx/sbin/nginx" "$dir/bin/nginx"
+fi
 
 missing=()
 for pair in curl:curl nghttp:nghttp2-client nginx:nginx-light haproxy:haproxy chromium:chromium; do

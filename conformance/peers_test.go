@@ -149,7 +149,7 @@ func TestFrugalServer(t *testing.T) {
 
 // Each configuration takes a directory for its socket and files, and the backend's address.
 const (
-	nginxConfig = `daemon off; master_process off; pid %[1]s/pid; error_log stderr;
+	nginxConfig = `daemon off; master_process off; user root; pid %[1]s/pid; error_log stderr;
 events {}
 http {
 	access_log off; client_max_body_size 0;
