@@ -77,7 +77,8 @@ func (a *attempt) pick() (metadata.MD, error) {
 	c := a.call
 	if c.pinned != nil {
 		a.fate = final
-		if a.conn = c.pinned(); a.conn == nil {
+		a.conn = c.pinned()
+		if a.conn == nil {
 			return nil, status.Error(codes.Unavailable, "SubConn state is not Ready")
 		}
 		return nil, nil
@@ -105,7 +106,8 @@ func (a *attempt) open(picked metadata.MD, fields []stream.Field, first protocol
 	}
 	conn := a.conn
 	if c.pinned == nil {
-		if conn, err = conn.Reserve(a.ctx); err != nil {
+		conn, err = conn.Reserve(a.ctx)
+		if err != nil {
 			first.Message.Free()
 			return c.statusOf(err)
 		}
@@ -125,7 +127,8 @@ func (a *attempt) open(picked metadata.MD, fields []stream.Field, first protocol
 	if c.pinned == nil {
 		conn.Unreserve()
 	}
-	if a.conn = conn; err != nil {
+	a.conn = conn
+	if err != nil {
 		a.exchange = nil
 		return a.fail(err)
 	}

@@ -118,7 +118,8 @@ func (c *call) chooseEncoding() error {
 	case c.codec == nil && c.subtype == "":
 		c.codec = c.client.protobuf
 	case c.codec == nil:
-		if c.codec = codec.Lookup(c.subtype); c.codec == nil {
+		c.codec = codec.Lookup(c.subtype)
+		if c.codec == nil {
 			return status.Errorf(codes.Internal, "no codec registered for content-subtype %s", c.subtype)
 		}
 	case c.subtype == "" && !c.unnamedCodec:
@@ -130,7 +131,8 @@ func (c *call) chooseEncoding() error {
 	if own := c.client.cfg.Compressor; own != nil && c.compression == "" && c.pinned == nil {
 		c.compression, c.compressor = own.Name(), own
 	} else if c.compression != "" && c.compression != encoding.Identity {
-		if c.compressor = encoding.GetCompressor(c.compression); c.compressor == nil {
+		c.compressor = encoding.GetCompressor(c.compression)
+		if c.compressor == nil {
 			return status.Errorf(codes.Internal, "grpc: Compressor is not installed for requested grpc-encoding %q", c.compression)
 		}
 	}

@@ -105,7 +105,8 @@ func New(target string, cfg *Config) (*Client, error) {
 		return nil, err
 	}
 	var err error
-	if c.channel, err = channel.New(target, &cfg.Channel); err != nil {
+	c.channel, err = channel.New(target, &cfg.Channel)
+	if err != nil {
 		return nil, err
 	}
 	c.unary, c.stream = c.chainUnary(), c.chainStream()
@@ -114,7 +115,8 @@ func New(target string, cfg *Config) (*Client, error) {
 	}
 	if c.unary != nil || c.stream != nil {
 		// A stand-in that cannot show the client's state still serves interceptors.
-		if c.standIn, err = c.Stock(); c.standIn == nil {
+		c.standIn, err = c.Stock()
+		if c.standIn == nil {
 			_ = c.channel.Close()
 			return nil, err
 		}

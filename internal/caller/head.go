@@ -41,7 +41,8 @@ func (a *attempt) prepare(picked metadata.MD, fields []stream.Field, o *protocol
 		fields = append(fields, stream.Field{Name: "grpc-previous-rpc-attempts", Value: strconv.Itoa(a.previous)})
 	}
 	if len(a.conn.Credentials) > 0 || c.credentials != nil {
-		if fields, err = a.appendCredentials(fields, authority); err != nil {
+		fields, err = a.appendCredentials(fields, authority)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -50,7 +51,8 @@ func (a *attempt) prepare(picked metadata.MD, fields []stream.Field, o *protocol
 		if len(md) == 0 {
 			continue
 		}
-		if fields, err = appendChecked(fields, md); err != nil {
+		fields, err = appendChecked(fields, md)
+		if err != nil {
 			a.fate = final
 			return nil, err
 		}
@@ -58,7 +60,8 @@ func (a *attempt) prepare(picked metadata.MD, fields []stream.Field, o *protocol
 	o.Fields = fields
 	// Last, since credentials may have taken their time.
 	if deadline, ok := a.ctx.Deadline(); ok {
-		if o.Timeout = time.Until(deadline); o.Timeout <= 0 {
+		o.Timeout = time.Until(deadline)
+		if o.Timeout <= 0 {
 			a.fate = final
 			return nil, status.FromContextError(context.DeadlineExceeded).Err()
 		}

@@ -43,7 +43,8 @@ func (s *clientStream) startHedging() {
 	h := &hedge{stream: s, reports: make(chan report), full: make(chan struct{}, 1), over: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.hedge = h; s.committed {
+	s.hedge = h
+	if s.committed {
 		h.nudge()
 	}
 	go h.run()
@@ -78,7 +79,8 @@ func (h *hedge) run() {
 	s.changed.Broadcast()
 	s.mu.Unlock()
 	if late || err != nil {
-		if err = s.finish(err); winner != nil {
+		err = s.finish(err)
+		if winner != nil {
 			winner.finish(err)
 		}
 	}
@@ -124,7 +126,8 @@ func (h *hedge) mayLaunch() bool { return !h.stopped && h.launched < h.stream.he
 // launchNext starts the policy's next attempt, if there is to be one.
 func (h *hedge) launchNext() {
 	s := h.stream
-	if h.stopped = h.stopped || !s.throttle.Allows(); h.mayLaunch() && (!h.overflowed || len(h.running) == 0) {
+	h.stopped = h.stopped || !s.throttle.Allows()
+	if h.mayLaunch() && (!h.overflowed || len(h.running) == 0) {
 		h.launch(h.launched, false)
 		h.timer.Reset(s.hedging.Delay)
 	}

@@ -98,7 +98,8 @@ var callOptionType = reflect.TypeFor[grpc.CallOption]()
 // interface's methods are unexported, one from another package gets them by
 // embedding an option, most often the empty one, and means what that one means.
 func (s *settings) applyForeign(v reflect.Value) (known bool, err error) {
-	if v = reflect.Indirect(v); v.Kind() != reflect.Struct {
+	v = reflect.Indirect(v)
+	if v.Kind() != reflect.Struct {
 		return false, nil
 	}
 	if t := v.Type(); t.PkgPath() == callOptionType.PkgPath() {

@@ -65,7 +65,8 @@ func (s *clientStream) route(part protocol.Part, about sent) (l *leg, logged boo
 	if ready() {
 		l = s.current
 	}
-	if s.logSize += part.Message.Len() + entryOverhead; !s.committed && part.Message != nil && s.logSize > s.retryBuffer {
+	s.logSize += part.Message.Len() + entryOverhead
+	if !s.committed && part.Message != nil && s.logSize > s.retryBuffer {
 		s.committed = true
 		s.hedge.nudge()
 	}
@@ -98,7 +99,8 @@ func (s *clientStream) replace(l *leg) bool {
 	verdict := failure
 	if failure != nil && !s.committed {
 		var delay time.Duration
-		if delay, verdict = s.retrier.after(&l.attempt, failure); verdict == nil {
+		delay, verdict = s.retrier.after(&l.attempt, failure)
+		if verdict == nil {
 			s.current = nil
 			s.changed.Broadcast()
 			s.mu.Unlock()
@@ -130,7 +132,8 @@ func (s *clientStream) connect(delay time.Duration) error {
 			return s.adopt(l)
 		}
 		l.finish(err)
-		if delay, err = s.retrier.after(&l.attempt, err); err != nil {
+		delay, err = s.retrier.after(&l.attempt, err)
+		if err != nil {
 			return s.finish(err)
 		}
 	}
@@ -176,7 +179,8 @@ func (s *clientStream) adopt(l *leg) error {
 	s.current, s.last = l, l
 	// On a goroutine of its own, since the server may take no more of the log
 	// until the user has read its replies.
-	if l.replaying = l.replayed < len(s.log); l.replaying {
+	l.replaying = l.replayed < len(s.log)
+	if l.replaying {
 		go s.replay(l)
 	}
 	s.changed.Broadcast()

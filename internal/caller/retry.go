@@ -34,7 +34,8 @@ func (r *retrier) repeatsFreely(a *attempt) bool {
 // ends the call.
 func (r *retrier) after(a *attempt, err error) (time.Duration, error) {
 	c := a.call
-	if r.transparent = r.repeatsFreely(a); r.transparent {
+	r.transparent = r.repeatsFreely(a)
+	if r.transparent {
 		return 0, nil
 	}
 	if a.fate == final || c.retry == nil {

@@ -172,14 +172,16 @@ func (s *clientStream) RecvMsg(reply any) error {
 	switch {
 	case l == nil || err != nil:
 	case s.kind.ServerStreams:
-		if err = l.recv(reply); err == nil {
+		err = l.recv(reply)
+		if err == nil {
 			return nil
 		}
 		if errors.Is(err, io.EOF) {
 			err = nil
 		}
 	default:
-		if err = s.outcome(l.recvOnly(reply)); errors.Is(err, io.EOF) {
+		err = s.outcome(l.recvOnly(reply))
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 	}

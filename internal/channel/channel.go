@@ -94,7 +94,8 @@ func New(target string, cfg *Config) (*Channel, error) {
 	if cfg.ServiceConfig != nil {
 		text = *cfg.ServiceConfig
 	}
-	if ch.defaultConfig, err = cfg.configParser().Parse(text); err != nil {
+	ch.defaultConfig, err = cfg.configParser().Parse(text)
+	if err != nil {
 		return nil, fmt.Errorf("the provided default service config is invalid: %w", err)
 	}
 	if !cfg.NoProxy && cfg.Dialer == nil && cfg.Transport == nil {

@@ -76,7 +76,8 @@ func (sc *subConn) watchHealth(ctx context.Context, conn *Conn, service string, 
 		answered := false
 		for err == nil {
 			var health unlinked.Health
-			if health, err = watch.Recv(); err != nil {
+			health, err = watch.Recv()
+			if err != nil {
 				break
 			}
 			answered = true

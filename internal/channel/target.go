@@ -47,7 +47,8 @@ func parseTarget(target string, cfg *Config) (resolver.Target, resolver.Builder,
 		if scheme, _, ok := strings.Cut(target, "://"); ok {
 			return resolver.Target{}, nil, schemeError(scheme, err)
 		}
-		if u, err = url.Parse(defaultScheme() + ":///" + target); err != nil {
+		u, err = url.Parse(defaultScheme() + ":///" + target)
+		if err != nil {
 			return resolver.Target{}, nil, err
 		}
 	}
@@ -132,7 +133,8 @@ func hostPort(endpoint string) (string, error) {
 	host, port, err := net.SplitHostPort(endpoint)
 	if err != nil {
 		var again error
-		if host, port, again = net.SplitHostPort(endpoint + ":" + defaultPort); again != nil {
+		host, port, again = net.SplitHostPort(endpoint + ":" + defaultPort)
+		if again != nil {
 			return "", err
 		}
 	}

@@ -36,7 +36,8 @@ func (t *Totals) count(stats stream.ConnStats) {
 	}
 	if t.GoAways[reason] == 0 && (len(t.GoAways) >= maxGoAwayReasons || len(reason) > maxGoAwayLength) {
 		code, _, _ := strings.Cut(reason, ": ")
-		if reason = strings.Clone(code); t.GoAways[reason] == 0 && len(t.GoAways) >= 2*maxGoAwayReasons {
+		reason = strings.Clone(code)
+		if t.GoAways[reason] == 0 && len(t.GoAways) >= 2*maxGoAwayReasons {
 			reason = "other" // the code, too, is any number
 		}
 	}

@@ -138,7 +138,8 @@ func (p Parser) chooseBalancer(c *Config, raw *configJSON) error {
 			}
 			if parser, ok := c.Balancer.(balancer.ConfigParser); ok {
 				var err error
-				if c.BalancerConfig, err = parser.ParseConfig(settings); err != nil {
+				c.BalancerConfig, err = parser.ParseConfig(settings)
+				if err != nil {
 					return fmt.Errorf("config of load balancing policy %q: %w", name, err)
 				}
 			}
@@ -185,10 +186,12 @@ func (p Parser) addMethod(c *Config, raw *methodJSON) error {
 		m.Timeout = (*time.Duration)(raw.Timeout)
 	}
 	var err error
-	if m.MaxRequest, err = p.byteCount(raw.MaxRequestMessageBytes); err != nil {
+	m.MaxRequest, err = p.byteCount(raw.MaxRequestMessageBytes)
+	if err != nil {
 		return fmt.Errorf("maxRequestMessageBytes: %w", err)
 	}
-	if m.MaxResponse, err = p.byteCount(raw.MaxResponseMessageBytes); err != nil {
+	m.MaxResponse, err = p.byteCount(raw.MaxResponseMessageBytes)
+	if err != nil {
 		return fmt.Errorf("maxResponseMessageBytes: %w", err)
 	}
 	hedged := !p.Stock && raw.HedgingPolicy != nil && string(raw.HedgingPolicy) != "null"
@@ -196,11 +199,13 @@ func (p Parser) addMethod(c *Config, raw *methodJSON) error {
 	case raw.RetryPolicy != nil && hedged:
 		return errors.New("a method may have a retryPolicy or a hedgingPolicy, not both")
 	case raw.RetryPolicy != nil:
-		if m.Retry, err = raw.RetryPolicy.policy(p.MaxAttempts); err != nil {
+		m.Retry, err = raw.RetryPolicy.policy(p.MaxAttempts)
+		if err != nil {
 			return fmt.Errorf("retryPolicy: %w", err)
 		}
 	case hedged:
-		if m.Hedging, err = parseHedging(raw.HedgingPolicy, p.MaxAttempts); err != nil {
+		m.Hedging, err = parseHedging(raw.HedgingPolicy, p.MaxAttempts)
+		if err != nil {
 			return fmt.Errorf("hedgingPolicy: %w", err)
 		}
 	}
