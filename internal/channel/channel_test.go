@@ -29,9 +29,15 @@ type fakeConn struct {
 
 func (c *fakeConn) Retired() <-chan struct{} { return c.gone }
 func (c *fakeConn) Done() <-chan struct{}    { return c.gone }
-func (c *fakeConn) Err() error               { return c.err }
 func (c *fakeConn) Stats() stream.ConnStats  { return stream.ConnStats{} }
 func (c *fakeConn) Drain()                   { c.Close(stream.ErrDrained) }
+
+func (c *fakeConn) Err() error {
+	if !closed(c.gone) {
+		return nil
+	}
+	return c.err
+}
 
 func (c *fakeConn) Close(cause error) {
 	c.once.Do(func() {
