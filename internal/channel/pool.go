@@ -28,10 +28,6 @@ type pool struct {
 	notUntil time.Time // no dial before this, after a failure
 }
 
-// A selfQueuing connection is never saturated, so it gets no pool. Opening a stream
-// on it may wait, and would hold up the other calls for as long as it had the turn.
-type selfQueuing interface{ QueuesCalls() }
-
 func newPool(ctx context.Context, sc *subConn, first *Conn) *pool {
 	return &pool{ctx: ctx, sc: sc, first: first, conns: []*Conn{first}, turn: make(chan struct{}, 1), changed: make(chan struct{}, 1)}
 }

@@ -127,8 +127,7 @@ func (sc *subConn) serve(run context.Context, conn *Conn) {
 	defer conn.Drain()
 	recordEnd := sc.ch.recordConnection(conn)
 	defer recordEnd()
-	_, queues := conn.Conn.(selfQueuing)
-	if sc.ch.cfg.MaxConnections > 1 && !queues {
+	if sc.ch.cfg.MaxConnections > 1 {
 		conn.pool = newPool(ctx, sc, conn)
 	}
 	sc.during(ctx, func() {

@@ -78,10 +78,6 @@ func (c *Conn) add(s *clientStream) error {
 	return nil
 }
 
-// QueuesCalls says that the carrier has its own queue for calls that must wait, so
-// that the connection is never saturated.
-func (*Conn) QueuesCalls() {}
-
 // Saturated implements stream.Conn.
 func (*Conn) Saturated() bool { return false }
 
