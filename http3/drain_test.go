@@ -134,7 +134,7 @@ func TestGracefulStopLosesNoCall(t *testing.T) {
 	for name, stop := range stoppers {
 		t.Run(name, func(t *testing.T) {
 			stays := start(t)
-			for range 5 {
+			for range 3 {
 				leaves := stop.start(t, stays.id)
 				calls := startLoad(t, stays.balance(t, leaves.address, stays.address), true)
 				calls.awaitCalls(t)

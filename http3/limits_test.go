@@ -53,7 +53,9 @@ func TestCallsAboveTheStreamLimitWait(t *testing.T) {
 		first, endFirst := context.WithCancel(t.Context())
 		openBidi(first, t, client)
 		for range c.limit - 1 {
-			openBidi(t.Context(), t, client)
+			if _, err := client.Bidi(t.Context()); err != nil {
+				t.Fatal(err)
+			}
 		}
 		hasty, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		if _, err := client.Unary(hasty, &echopb.Message{}); status.Code(err) != codes.DeadlineExceeded {

@@ -109,6 +109,7 @@ func TestIdleTimeoutClosesConnections(t *testing.T) {
 		ch.End()
 		lastCall := time.Now()
 		<-conn.gone
+		synctest.Wait() // The connection may close just before the state changes.
 		if quiet := time.Since(lastCall); quiet < 30*time.Minute || quiet > 34*time.Minute || ch.State() != connectivity.Idle {
 			t.Fatalf("%v after the last call the state is %v", quiet, ch.State())
 		}
