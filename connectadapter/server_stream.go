@@ -97,12 +97,17 @@ func (s *unaryServerStream) Send(message any) error {
 	if s.reply != nil {
 		return connect.NewError(connect.CodeInternal, "a unary handler sent a second response")
 	}
-	s.reply = message
+	if err := s.setHeader(); err != nil {
+		return err
+	}
 	if s.witness != nil {
-		s.witness.MeasureReply(message)
+		if err := s.witness.MeasureReply(message); err != nil {
+			return fromStatus(err, false)
+		}
 		s.info.SendStats = toStats(s.witness.Sent())
 	}
-	return s.setHeader()
+	s.reply = message
+	return nil
 }
 
 type serverStream struct {

@@ -1,12 +1,15 @@
 package call
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"sync/atomic"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/meter"
@@ -59,11 +62,18 @@ func (w *Witness) replyCompressor() encoding.Compressor {
 	return c.replyCompressorLocked()
 }
 
-// MeasureReply records the sizes of the reply that a unary handler will return.
-func (w *Witness) MeasureReply(reply any) {
+// MeasureReply records the sizes of the reply that a unary handler will return. Its
+// error is the status of a reply that is certain to be too large.
+func (w *Witness) MeasureReply(reply any) error {
 	c := w.call
 	intercepted := c.server.unary != nil
 	w.Measure(c.codec, w.replyCompressor(), reply, !intercepted)
+	sizes := w.Sent()
+	size, limit := cmp.Or(sizes.Compressed, sizes.Plain), c.server.config.MaxSendSize
+	if size > limit && !intercepted {
+		return status.Errorf(codes.ResourceExhausted, "trying to send message larger than max (%d vs. %d)", size, limit)
+	}
+	return nil
 }
 
 // HasOwnMetadata reports whether the incoming metadata of ctx is the request's

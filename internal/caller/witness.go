@@ -151,7 +151,8 @@ func (a *attempt) newReport() Report {
 	report := a.watched.opened
 	if a.answered.Load() {
 		report.Response = a.watched.stream.response.Load()
-		report.ReplyCompression = cmp.Or(a.compression, encoding.Identity)
+		// A response that is only a status may still name a compressor.
+		report.ReplyCompression = cmp.Or(a.compression, report.Response.Get("grpc-encoding"), encoding.Identity)
 	}
 	exchange, hasTrailers := a.exchange.(interface{ TrailerFields() []stream.Field })
 	if hasTrailers && a.ended.Load() {
