@@ -21,10 +21,8 @@ var alwaysOnGet = []stream.Field{unary.VaryEncoding}
 
 // failGet is failReply for a GET request.
 func failGet(r protocol.Reply) unary.Failure {
-	f := unary.Failure{HTTPStatus: http.StatusNotModified}
-	if r.Status != NotModified {
-		f = failReply(r)
+	if r.Status == NotModified {
+		return unary.Failure{HTTPStatus: http.StatusNotModified}
 	}
-	f.Fields = append(f.Fields, alwaysOnGet...)
-	return f
+	return failReply(r)
 }

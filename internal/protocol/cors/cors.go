@@ -128,7 +128,7 @@ func (s *markedStream) Send(b stream.Batch) error {
 // the head, the protocol's own fields and the handler's metadata.
 func mark(fields []stream.Field, origin string) []stream.Field {
 	if origin == "" {
-		return append(slices.Clip(fields), varyOrigin)
+		return slices.Concat([]stream.Field{varyOrigin}, fields)
 	}
 	names := make([]string, 0, len(fields))
 	for _, f := range fields {
@@ -136,7 +136,7 @@ func mark(fields []stream.Field, origin string) []stream.Field {
 			names = append(names, f.Name)
 		}
 	}
-	marked := slices.Concat(fields, grant(origin), []stream.Field{varyOrigin})
+	marked := slices.Concat([]stream.Field{varyOrigin}, fields, grant(origin))
 	if len(names) > 0 {
 		slices.Sort(names)
 		marked = append(marked, stream.Field{Name: "access-control-expose-headers", Value: strings.Join(slices.Compact(names), ", ")})

@@ -172,7 +172,7 @@ func (e *Exchange) Send(r protocol.Reply) error {
 	if r.Status.Err() != nil {
 		message.Free()
 		failure := e.Fail(r)
-		failure.Fields = append(failure.Fields, fields...)
+		failure.Fields = slices.Concat(failure.Fields, fields, e.Media.Always)
 		return failure.Send(e.Stream)
 	}
 	if e.packed {
