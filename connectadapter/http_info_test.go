@@ -14,6 +14,7 @@ func TestTwinsMatchTheLinkedConnectGo(t *testing.T) {
 }
 
 func TestAChangedLayoutIsNoTwin(t *testing.T) {
+	//nolint:unused // Only reflection reads these fields.
 	type (
 		renamed      struct{ original *http.Request }
 		retyped      struct{ request *http.Response }

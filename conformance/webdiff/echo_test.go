@@ -61,10 +61,12 @@ type sizes struct {
 	Compressed bool
 }
 
+func sizesOf(stats connect.MessageStats) sizes { return sizes{stats.Size, stats.CompressedSize > 0} }
+
 func viewOf(info *connect.CallInfo) infoView {
 	return infoView{
 		info.Spec.Procedure, info.PeerAddr, info.Protocol, info.Codec, info.RequestEncoding, info.ResponseEncoding,
-		sizes{info.SendStats.Size, info.SendStats.CompressedSize > 0}, sizes{info.ReceiveStats.Size, info.ReceiveStats.CompressedSize > 0},
+		sizesOf(info.SendStats), sizesOf(info.ReceiveStats),
 	}
 }
 

@@ -3,7 +3,6 @@ package webdiff_test
 import (
 	"net/http"
 	"net/http/httptrace"
-	"slices"
 	"testing"
 )
 
@@ -28,10 +27,10 @@ func TestConditionalGetLeavesTheConnectionUsable(t *testing.T) {
 				}}
 				response, body := do(t, s, request.WithContext(httptrace.WithClientTrace(t.Context(), trace)))
 				header := response.Header
-				answers = append(answers, cached{response.StatusCode, body, header.Get("Etag"), header.Get("Cache-Control"), slices.Sorted(slices.Values(header["Vary"]))})
+				answers = append(answers, cached{response.StatusCode, body, header.Get("Etag"), header.Get("Cache-Control"), header["Vary"]})
 			}
 			return answers
 		})
-		wantSame(t, cached{http.StatusNotModified, "", etag, "max-age=60", []string{"Accept-Encoding", "Cookie"}}, got[0])
+		wantSame(t, cached{http.StatusNotModified, "", etag, "max-age=60", []string{"Cookie", "Accept-Encoding"}}, got[0])
 	})
 }

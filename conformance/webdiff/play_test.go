@@ -62,13 +62,14 @@ var scenes = []scene{
 
 // A callerView is all that a caller could see of its call.
 type callerView struct {
-	Opened, AfterSend, AtEnd infoView
-	Reply, Code, Message     string
-	Details                  int
-	NotModified              bool
-	Header, Trailer          http.Header
-	Method, URL, Proto, TLS  string
-	Status                   int
+	Opened, AtEnd           infoView
+	AfterSend               sizes
+	Reply, Code, Message    string
+	Details                 int
+	NotModified             bool
+	Header, Trailer         http.Header
+	Method, URL, Proto, TLS string
+	Status                  int
 }
 
 // stockTransport takes only the compression that the scene uses: connect-go's server
@@ -138,7 +139,7 @@ func play(t *testing.T, transport connect.Transport, spec connect.Spec, sc scene
 	view := callerView{Opened: viewOf(info), Code: succeeds}
 	// The server may have answered already, and Receive has the outcome either way.
 	_ = stream.Send(&echopb.Message{Text: "hello-" + sc.text})
-	view.AfterSend.Sent = viewOf(info).Sent
+	view.AfterSend = sizesOf(info.SendStats) // The response may be changing the other fields.
 	_ = stream.CloseSend()
 	for err == nil {
 		var reply echopb.Message
@@ -156,7 +157,7 @@ func play(t *testing.T, transport connect.Transport, spec connect.Spec, sc scene
 	}
 	view.AtEnd, view.Header, view.Trailer = viewOf(info), headerOf(info.ResponseHeader(), "Date"), headerOf(info.ResponseTrailer(), "Date")
 	if sc.cutShort && spec.StreamType != connect.StreamTypeUnary {
-		view.AfterSend.Sent, view.AtEnd.Sent = sizes{}, sizes{}
+		view.AfterSend, view.AtEnd.Sent = sizes{}, sizes{}
 	}
 	if exchange, ok := connecthttp.ClientInfoForContext(ctx); ok {
 		target := exchange.RequestURL()

@@ -42,7 +42,7 @@ func (s *story) dropServersOwnChoices() {
 	if s.Caller.Method != http.MethodGet {
 		header["Vary"] = slices.DeleteFunc(header["Vary"], func(name string) bool { return name == "Accept-Encoding" })
 	}
-	header["Vary"] = slices.Compact(slices.Sorted(slices.Values(header["Vary"])))
+	header["Vary"] = slices.Compact(header["Vary"]) // connect-go repeats itself after a failed Send.
 	// net/http cannot send gRPC's Trailers-Only, whose fields a client shows twice.
 	if s.Caller.Opened.Protocol == connect.ProtocolNameGRPC && header.Get("Grpc-Status") != "" {
 		for key := range s.Caller.Trailer {
