@@ -89,7 +89,7 @@ func chooseWire(c *caller.Config) error {
 	}
 	c.Channel.Speak = speaker{&c.Wire}.speak
 	if alive := c.Channel.Keepalive; alive.Time > 0 { // gRFC A18
-		c.Channel.Tune = func(raw net.Conn) error { return socket.SetUserTimeout(raw, alive.Timeout) }
+		c.Channel.Tune = func(raw net.Conn) error { return socket.SetUserTimeout(raw, alive.Timeout, alive.Time) }
 	}
 	return nil
 }

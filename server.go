@@ -11,6 +11,7 @@ import (
 
 	"github.com/godwit/godwit/internal/call"
 	"github.com/godwit/godwit/internal/protocol/route"
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/transport/mux"
 )
 
@@ -21,6 +22,7 @@ type Server struct {
 	options    serverOptions
 	calls      *call.Server
 	connConfig *mux.Config
+	ledger     *quota.Ledger // nil without server-wide limits
 	altSvc     route.AltSvc
 	adopted    *adoption // nil unless it came from Adopt or Serve
 }
@@ -39,10 +41,7 @@ func NewServer(options ...ServerOption) *Server {
 func newServer(o serverOptions, r *roster) *Server {
 	s := &Server{roster: r, options: o}
 	config := s.options.call
-	if limit := s.options.maxBuffered; limit > 0 {
-		s.options.conn.Budget = &mux.Budget{Limit: limit}
-		config.Overloaded = s.options.conn.Budget.Exhausted
-	}
+	s.ledger = quota.NewLedger(s.options.limits)
 	s.connConfig = s.options.conn.WithDefaults()
 	if s.options.http1 {
 		s.options.extra.addRoutes(s, &config)

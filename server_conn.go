@@ -139,6 +139,9 @@ func (s *Server) serveConn(c *serverConn, secure bool) {
 		return
 	}
 	link := s.newLink(greeted)
+	if s.ledger != nil {
+		s.logTuning(socket.LimitUnsent(c.raw))
+	}
 	switch greeted.speaks {
 	case speaksHTTP1:
 		s.options.extra.serveHTTP1(s, c, greeted, link)
@@ -149,11 +152,19 @@ func (s *Server) serveConn(c *serverConn, secure bool) {
 	}
 }
 
+// logTuning reports a socket option that was not set. The connection works without it.
+func (s *Server) logTuning(err error) {
+	if err != nil {
+		s.options.call.Logger.Debug("godwit: a socket option is not set", "error", err)
+	}
+}
+
 func (s *Server) newLink(g greeting) stream.Link {
 	link := stream.Link{Local: g.conn.LocalAddr(), Remote: g.conn.RemoteAddr(), HTTPMajor: 2, Draining: s.draining}
 	if info, ok := g.auth.(credentials.TLSInfo); ok {
 		link.TLS = &info.State
 	}
+	link.Peer = s.ledger.NewPeer(link.Remote)
 	link.Context = context.Background()
 	if s.adopted != nil {
 		link.Context = s.adopted.stock.Context(link.Context)
@@ -181,15 +192,13 @@ func (s *Server) connEvent(ctx context.Context, event stats.ConnStats) {
 func (s *Server) serveMux(c *serverConn, g greeting, link stream.Link, deadline time.Time, name string, start func(*mux.Conn)) {
 	config := s.connConfig
 	if config.Time > 0 {
-		if err := socket.SetUserTimeout(c.raw, config.Timeout); err != nil {
-			s.options.call.Logger.Debug("godwit: TCP_USER_TIMEOUT is not set", "error", err)
-		}
+		s.logTuning(socket.SetUserTimeout(c.raw, config.Timeout, config.Time))
 	}
 	if s.options.creds == nil && s.options.tls != nil || tlsinfo.IsStock(s.options.creds) {
 		g.conn = socket.Exclusive(g.conn)
 	}
 	conn := mux.NewServer(name, g.conn, config, link, s.calls, s.workers)
-	start(conn)
+	start(&conn.Conn)
 	if !deadline.IsZero() {
 		conn.ExpectSettings(deadline)
 	}

@@ -49,7 +49,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	m := &mountedRequest{server: s}
 	m.conn.session = m
-	m.request.Init(w, r, s.draining)
+	m.request.Init(w, r, s.draining, s.ledger)
 	if !s.track(&m.conn) && !s.trackEnrolled(&m.conn, r) {
 		http.Error(w, "the server is stopping", http.StatusServiceUnavailable)
 		return
@@ -84,7 +84,20 @@ func (m *mountedRequest) Abort(error) {
 	}
 }
 
+// end takes the request out of the server once its handler has returned.
 func (m *mountedRequest) end() {
+	overdue := m.request.Overdue()
+	if overdue == nil {
+		m.leave()
+		return
+	}
+	go func() {
+		<-overdue
+		m.leave()
+	}()
+}
+
+func (m *mountedRequest) leave() {
 	s := m.server
 	s.mu.Lock()
 	defer s.mu.Unlock()

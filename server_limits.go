@@ -58,24 +58,28 @@ func HeaderTableSize(bytes uint32) ServerOption {
 	})
 }
 
-// MaxActiveCalls sheds calls, with Unavailable and before any interceptor, while
-// n are running on the whole server. The default, zero, is no limit.
+// MaxActiveCalls sheds calls, with Unavailable and before any interceptor, while n
+// are under way on the whole server. A call counts until its handler has returned and
+// its client has taken the reply. Calls whose clients have stalled are ended first to
+// make room, and health checks are still answered. The default, zero, is no limit.
 func MaxActiveCalls(n int) ServerOption {
 	if n < 0 {
 		panic("godwit: MaxActiveCalls is negative")
 	}
-	return serverOption(func(o *serverOptions) { o.call.MaxActive = n })
+	return serverOption(func(o *serverOptions) { o.limits.Calls = n })
 }
 
-// MaxBufferedBytes sheds new calls, and calls that receive more while they hold
-// 64 KiB, with Unavailable while the server's HTTP/2 and lean connections hold
-// more than this many bytes that handlers have not read or clients have not
-// taken. Set it well above MaxRecvMsgSize. The default, zero, is no limit.
+// MaxBufferedBytes limits the bytes that handlers have not read or clients have not
+// taken, on the whole server. Above it, calls whose bytes have lain still for a second
+// are ended, starting with the peer that holds most. If that is not enough, new calls
+// other than health checks are shed with Unavailable, and so are calls that receive
+// more while they hold 64 KiB. Set it well above MaxRecvMsgSize and the size of the
+// largest reply. The default, zero, is no limit.
 func MaxBufferedBytes(bytes int64) ServerOption {
 	if bytes < 0 {
 		panic("godwit: MaxBufferedBytes is negative")
 	}
-	return serverOption(func(o *serverOptions) { o.maxBuffered = bytes })
+	return serverOption(func(o *serverOptions) { o.limits.Bytes = bytes })
 }
 
 // ConnectionTimeout sets how long a new connection has for its TLS and HTTP/2

@@ -15,6 +15,7 @@ import (
 
 	"github.com/godwit/godwit/internal/call"
 	"github.com/godwit/godwit/internal/codec"
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/transport/mux"
 )
 
@@ -43,7 +44,7 @@ type serverOptions struct {
 	creds             credentials.TransportCredentials
 	tls               *tls.Config
 	connectionTimeout time.Duration
-	maxBuffered       int64
+	limits            quota.Limits
 	waitForHandlers   bool
 
 	http      httpOptions

@@ -24,8 +24,11 @@ type ServerSnapshot struct {
 	TotalConnections, TotalStreams uint64
 	// ResetsSent and ResetsReceived count RST_STREAM frames.
 	ResetsSent, ResetsReceived uint64
-	// ShedCalls were refused under MaxActiveCalls or MaxBufferedBytes.
+	// ShedCalls were refused or ended under MaxActiveCalls or MaxBufferedBytes.
 	ShedCalls uint64
+	// EvictedCalls are those of them that were ended because they had stalled. A
+	// connection that is closed because its client reads nothing counts as one.
+	EvictedCalls uint64
 	// Panics counts those recovered from handlers, interceptors and stats handlers.
 	Panics uint64
 	// GoAwaysSent counts connections by the reason of their last GOAWAY.
@@ -84,8 +87,10 @@ func (s *Server) Snapshot() ServerSnapshot {
 	snapshot.Workers, snapshot.IdleWorkers = s.workers.Count()
 	for _, server := range servers {
 		shed, panics := server.calls.Counts()
-		snapshot.BufferedBytes += server.connConfig.Budget.Used()
-		snapshot.ShedCalls += shed
+		snapshot.BufferedBytes += server.ledger.Bytes()
+		evicted := server.ledger.Evictions()
+		snapshot.ShedCalls += shed + evicted
+		snapshot.EvictedCalls += evicted
 		snapshot.Panics += panics
 	}
 	return snapshot

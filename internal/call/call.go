@@ -17,6 +17,7 @@ import (
 	"github.com/godwit/godwit/internal/observe"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/grpcwire"
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/stream"
 )
 
@@ -25,6 +26,7 @@ import (
 type serverCall struct {
 	server   *Server
 	stream   stream.Server
+	account  *quota.Account // the stream's; nil without limits
 	exchange protocol.Exchange
 	grpc     grpcwire.Exchange // the exchange of a gRPC call, in this allocation
 	name     string
@@ -43,16 +45,12 @@ type serverCall struct {
 	decompressor encoding.Compressor
 	received     bool
 
-	active    bool        // counted under MaxActive; the handler's goroutine's own
-	unwatched atomic.Bool // the stream's Watch has been put off
+	unwatched atomic.Bool            // The stream's Watch has been put off.
+	signal    atomic.Pointer[signal] // set under mu, once Done has been asked for
 
-	// sendMu is held while sending, and is taken before mu.
-	sendMu sync.Mutex
-
-	mu       sync.Mutex  // guards the fields below
-	started  bool        // the header has been sent
-	ended    bool        // and the status
-	ending   bool        // sendMu has been taken to send the status
+	mu       sync.Mutex // guards the fields below
+	stage    stage
+	turn     turn
 	err      error       // the context's
 	metadata metadata.MD // the request's, once it has been asked for
 	extras   *extras
@@ -60,20 +58,14 @@ type serverCall struct {
 
 // extras is guarded by the call's mu.
 type extras struct {
-	done  chan struct{}
-	timer *time.Timer
-	// sendWatch runs from the end of a followed context until the status is sent.
-	sendWatch *time.Timer
-	children  *child
+	status    *status.Status // of a call that is closing
+	turnEnded *sync.Cond
 
 	header, trailer metadata.MD
 	compressor      encoding.Compressor
 	badMessage      bool
 	// choice is where grpc.SetSendCompressor leaves a name, until the header goes.
 	choice *adopt.CompressionStream
-
-	closing bool // status is decided, and waits for a send to finish
-	status  *status.Status
 }
 
 func (c *serverCall) more() *extras {
@@ -85,18 +77,30 @@ func (c *serverCall) more() *extras {
 
 func (c *serverCall) serve(req *protocol.Request, messages codec.Codec) {
 	c.name, c.codec = req.Method, messages
+	c.account = c.stream.Account()
 	if c.server.config.BatchAllocation {
 		c.codec = codec.Batched(messages)
 	}
-	if c.method = c.server.methods[c.name]; c.method == nil {
+	c.method = c.server.methods[c.name]
+	if c.method == nil {
 		if _, _, ok := splitMethod(c.name); !ok {
 			c.end(status.Newf(codes.Unimplemented, "malformed method name: %q", c.name))
 			return
 		}
 		c.method = c.server.unknown
 	}
-	c.startContext(req)
+	c.deadline = c.findDeadline(req)
+	c.startContext()
+	if c.deadline.IsZero() || c.method == nil {
+		c.observe(req)
+	} else {
+		c.serveByDeadline(req)
+	}
+}
 
+// observe runs the call between the first and the last event of the stats handlers.
+// When it returns, even by a panic, the call has ended.
+func (c *serverCall) observe(req *protocol.Request) {
 	var (
 		began        time.Time
 		room         [2]observe.Observation
@@ -141,10 +145,9 @@ func (c *serverCall) serve(req *protocol.Request, messages codec.Codec) {
 // run ends the call, and returns its status as an error.
 func (c *serverCall) run(req *protocol.Request) error {
 	if !c.admit() {
-		c.server.shed.Add(1)
-		return c.fail(errOverloaded)
+		return c.fail(c.shed(errOverloaded))
 	}
-	defer c.release()
+	defer c.account.Returned()
 	if err := c.setCompression(req); err != nil {
 		return c.fail(err)
 	}
@@ -182,12 +185,15 @@ func (c *serverCall) runUnary(badMessageIsInvalid bool) error {
 	request := d.request
 	d.call, d.request = nil, nil
 	decoders.Put(d)
-	c.release()
+	// This comes before the status, so that a client's next call is not shed for the
+	// one that it has seen end.
+	c.account.Returned()
 
 	if err != nil {
 		return c.fail(err)
 	}
-	if err = c.send(reply, true); err == nil && c.server.config.ReuseMessages {
+	err = c.send(reply, true)
+	if err == nil && c.server.config.ReuseMessages {
 		recycle(request, reply)
 	}
 	return err
@@ -209,6 +215,9 @@ func (c *serverCall) runStream(badMessageIsInvalid bool) error {
 	if err := c.contextError(); err != nil {
 		return c.fail(err)
 	}
+	if c.name == healthWatch {
+		go c.endWhenDraining()
+	}
 	m, ss := c.method, &serverStream{call: c, invalid: badMessageIsInvalid}
 	var err error
 	if intercept := c.server.stream; intercept != nil {
@@ -217,7 +226,7 @@ func (c *serverCall) runStream(badMessageIsInvalid bool) error {
 	} else {
 		err = m.stream(m.service, ss)
 	}
-	c.release()
+	c.account.Returned()
 	if err == nil && c.expired() {
 		err = c.contextError()
 	}

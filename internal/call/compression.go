@@ -55,7 +55,7 @@ func (c *serverCall) compressionStream() grpc.ServerTransportStream {
 	switch {
 	case choice == nil:
 		return c.transport()
-	case c.started:
+	case c.stage != unstarted:
 		choice.Fix()
 	default:
 		x.choice = choice
@@ -124,7 +124,7 @@ func SetCompressor(ctx context.Context, name string) error {
 	c := fromContext(ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.started {
+	if c.stage != unstarted {
 		return errors.New("the compressor cannot change once the header is sent")
 	}
 	x := c.more()

@@ -2,6 +2,7 @@ package call
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"google.golang.org/grpc"
@@ -10,13 +11,19 @@ import (
 
 	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/codec"
-	"github.com/godwit/godwit/internal/protocol"
-	"github.com/godwit/godwit/internal/stream"
 )
 
-// A callContext is a call as a context. Its channel, timer and metadata are made
-// only when asked for.
+// A callContext is a call as a context. Its metadata and its signal are made only
+// when asked for, since most handlers want neither.
 type callContext serverCall
+
+// A signal is the standard library's context behind a call's Done. Package context
+// finds it through Value, and so derives from the call without a goroutine, however
+// many values have been added in between.
+type signal struct {
+	context.Context
+	cancel context.CancelFunc
+}
 
 // callKey finds the call from any context derived from its own.
 type callKey struct{}
@@ -26,34 +33,12 @@ func fromContext(ctx context.Context) *serverCall {
 	return c
 }
 
-func (c *serverCall) startContext(req *protocol.Request) {
+func (c *serverCall) startContext() {
 	c.ctx = (*callContext)(c)
 	if !grpcKeys.known {
 		c.ctx = grpc.NewContextWithServerTransportStream(metadata.NewIncomingContext(c.ctx, c.incoming()), c.transport())
 	}
-	if req.HasTimeout {
-		var start time.Time
-		if queued, ok := c.stream.(stream.Queued); ok {
-			start = queued.Arrived()
-		} else {
-			start = time.Now()
-		}
-		c.deadline = start.Add(req.Timeout)
-	}
-	link := c.stream.Link()
-	if link.PerRequest || link.Cancellable {
-		if limit, ok := link.Context.Deadline(); ok && (c.deadline.IsZero() || limit.Before(c.deadline)) {
-			c.deadline = limit
-		}
-	}
-	// A unary call with its request in hand cannot block here, so it needs
-	// a timer only if its handler asks for Done.
-	if !c.deadline.IsZero() && c.method != nil && (c.method.unary == nil || !c.stream.Complete()) {
-		c.mu.Lock()
-		c.armTimer()
-		c.mu.Unlock()
-	}
-	if c.method != nil && c.method.unary != nil && link.CostlyWatch {
+	if c.method != nil && c.method.unary != nil && c.stream.Link().CostlyWatch {
 		c.unwatched.Store(true)
 	} else {
 		c.stream.Watch((*callWatcher)(c))
@@ -62,7 +47,7 @@ func (c *serverCall) startContext(req *protocol.Request) {
 
 // watch makes up for a Watch that was put off.
 func (c *serverCall) watch() {
-	if c.unwatched.Load() && c.unwatched.Swap(false) {
+	if c.unwatched.Load() && c.unwatched.CompareAndSwap(true, false) {
 		c.stream.Watch((*callWatcher)(c))
 	}
 }
@@ -80,65 +65,33 @@ func (w *callWatcher) Aborted(error) {
 	}
 }
 
-func (c *serverCall) expired() bool { return !c.deadline.IsZero() && time.Until(c.deadline) <= 0 }
-
-// armTimer is called with mu held.
-func (c *serverCall) armTimer() {
-	if x := c.more(); x.timer == nil && c.err == nil && !c.deadline.IsZero() {
-		x.timer = time.AfterFunc(time.Until(c.deadline), c.expire)
-	}
-}
-
-// expire ends the call at its deadline, whatever the handler is doing.
-func (c *serverCall) expire() {
-	c.cancel(context.DeadlineExceeded)
-	c.stream.StopRecv(context.DeadlineExceeded)
-	if c.sendMu.TryLock() {
-		// Stats handlers hear of this from the handler's goroutine, in End.
-		c.endUnannouncedAndUnlock(status.FromContextError(context.DeadlineExceeded))
-	} else {
-		c.interruptSend()
-	}
-}
-
-// interruptSend is called when sendMu is held by another goroutine.
-func (c *serverCall) interruptSend() {
-	c.mu.Lock()
-	ending := c.ended || c.ending
-	c.mu.Unlock()
-	if !ending {
-		c.stream.Reset(stream.Cancel) // a send is waiting for the client
-	}
-}
-
+// cancel ends the call's context with err, unless it has ended.
 func (c *serverCall) cancel(err error) {
 	c.mu.Lock()
-	c.cancelAndUnlock(err)
-}
-
-func (c *serverCall) cancelAndUnlock(err error) {
-	x := c.extras
 	first := c.err == nil
 	if first {
 		c.err = err
 	}
-	if x == nil || !first {
-		c.mu.Unlock()
+	s := c.signal.Load()
+	c.mu.Unlock()
+	if !first || s == nil {
 		return
 	}
-	if x.done != nil {
-		close(x.done)
+	// Only the signal's own timer, which is due, can give it this error.
+	if errors.Is(err, context.DeadlineExceeded) && c.expired() {
+		return
 	}
-	// A timer that is due still has the call to end.
-	if x.timer != nil && err != context.DeadlineExceeded { //nolint:errorlint // one of two exact values
-		x.timer.Stop()
+	s.cancel()
+}
+
+// knownError returns the context's error, without asking the transport for news.
+func (c *serverCall) knownError() error {
+	if c.expired() {
+		c.cancel(context.DeadlineExceeded)
 	}
-	children := x.children
-	x.children = nil
-	c.mu.Unlock()
-	for ; children != nil; children = children.next {
-		children.cancel()
-	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
 }
 
 // contextError returns the status of a call that is cancelled or expired.
@@ -149,37 +102,50 @@ func (c *serverCall) contextError() error {
 	return nil
 }
 
+func (c *serverCall) getSignal() *signal {
+	if s := c.signal.Load(); s != nil {
+		return s
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.signal.Load(); s != nil {
+		return s
+	}
+	s := new(signal)
+	switch {
+	case errors.Is(c.err, context.DeadlineExceeded):
+		s.Context, s.cancel = context.WithDeadline(context.Background(), time.Time{})
+	case c.err == nil && !c.deadline.IsZero():
+		s.Context, s.cancel = context.WithDeadline(context.Background(), c.deadline)
+	default:
+		s.Context, s.cancel = context.WithCancel(context.Background())
+	}
+	if c.err != nil {
+		s.cancel()
+	}
+	c.signal.Store(s)
+	return s
+}
+
 func (ctx *callContext) Deadline() (time.Time, bool) { return ctx.deadline, !ctx.deadline.IsZero() }
 
 func (ctx *callContext) Done() <-chan struct{} {
 	c := (*serverCall)(ctx)
 	c.watch()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	x := c.more()
-	if x.done == nil {
-		if x.done = make(chan struct{}); c.err != nil {
-			close(x.done)
-		}
-		c.armTimer()
-	}
-	return x.done
+	return c.getSignal().Done()
 }
 
 func (ctx *callContext) Err() error {
 	c := (*serverCall)(ctx)
 	c.watch()
-	return c.knownError()
-}
-
-func (c *serverCall) knownError() error {
-	c.mu.Lock()
-	if err := c.err; err != nil || !c.expired() {
-		c.mu.Unlock()
+	err := c.knownError()
+	s := c.signal.Load()
+	if err == nil || s == nil {
 		return err
 	}
-	c.cancelAndUnlock(context.DeadlineExceeded)
-	return context.DeadlineExceeded
+	// Err must not get ahead of Done, which is about to be closed.
+	<-s.Done()
+	return s.Err()
 }
 
 func (ctx *callContext) Value(key any) any {
@@ -194,6 +160,11 @@ func (ctx *callContext) Value(key any) any {
 			return c.compressionStream()
 		}
 		return c.transport()
+	}
+	if s := c.signal.Load(); s != nil {
+		if own := s.Value(key); own != nil {
+			return own
+		}
 	}
 	link := c.stream.Link()
 	switch {
@@ -214,51 +185,6 @@ func (c *serverCall) incoming() metadata.MD {
 		c.metadata = c.exchange.Metadata()
 	}
 	return c.metadata
-}
-
-// A child is a derived context's way to be cancelled.
-type child struct {
-	cancel     func()
-	prev, next *child
-	stopped    bool
-}
-
-// AfterFunc lets package context derive from a call without a goroutine. It
-// passes only functions that cancel a context, so they are run in place.
-func (ctx *callContext) AfterFunc(f func()) (stop func() bool) {
-	c := (*serverCall)(ctx)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.err != nil {
-		go f() // the caller holds a lock that f takes
-		return func() bool { return false }
-	}
-	c.armTimer()
-	x := c.more()
-	node := &child{cancel: f, next: x.children}
-	if node.next != nil {
-		node.next.prev = node
-	}
-	x.children = node
-	return func() bool { return c.removeChild(node) }
-}
-
-func (c *serverCall) removeChild(node *child) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.err != nil || node.stopped {
-		return false
-	}
-	if node.prev != nil {
-		node.prev.next = node.next
-	} else {
-		c.extras.children = node.next
-	}
-	if node.next != nil {
-		node.next.prev = node.prev
-	}
-	*node = child{stopped: true}
-	return true
 }
 
 // Draining returns a channel that is closed when the server wants the call of

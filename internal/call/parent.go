@@ -23,24 +23,22 @@ func (c *serverCall) follow(other context.Context) {
 		c.watchSends()
 	}
 	stop := context.AfterFunc(other, end)
-	(*callContext)(c).AfterFunc(func() { stop() })
+	context.AfterFunc(c.getSignal(), func() { stop() })
 }
 
 // watchSends keeps the handler of a cancelled call from waiting for its client for ever.
 func (c *serverCall) watchSends() {
+	time.AfterFunc(sendGrace, func() {
+		if !c.resetIfSending() && !c.hasEnded() {
+			c.watchSends()
+		}
+	})
+}
+
+func (c *serverCall) hasEnded() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.ended {
-		return
-	}
-	c.more().sendWatch = time.AfterFunc(sendGrace, func() {
-		if !c.sendMu.TryLock() {
-			c.interruptSend()
-			return
-		}
-		c.sendMu.Unlock()
-		c.watchSends()
-	})
+	return c.stage == ended
 }
 
 // runTap lets the tap refuse the call, or change its context. Its error is a status.

@@ -11,6 +11,7 @@ import (
 	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/envelope"
 	"github.com/godwit/godwit/internal/protocol"
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/stream"
 )
 
@@ -35,8 +36,7 @@ func (c *serverCall) recv(m any, badMessageIsInvalid bool) error {
 
 func (c *serverCall) recvMessage(m any, badMessageIsInvalid bool) error {
 	single := !c.method.kind.ClientStreams
-	limit := c.server.config.MaxRecvSize
-	message, err := c.exchange.Recv(limit)
+	message, err := c.nextMessage(single)
 	if err != nil {
 		if single && !c.received && errors.Is(err, io.EOF) {
 			return c.miscounted("no request message from")
@@ -56,15 +56,28 @@ func (c *serverCall) recvMessage(m any, badMessageIsInvalid bool) error {
 	if !single {
 		return nil
 	}
-	if _, err = c.exchange.Recv(limit); err == nil {
+	_, err = c.nextMessage(single)
+	switch {
+	case err == nil:
 		return c.miscounted("multiple request messages for")
-	} else if !errors.Is(err, io.EOF) {
+	case !errors.Is(err, io.EOF):
 		return err
-	}
-	if c.deadline.IsZero() {
+	case c.deadline.IsZero():
 		return nil
 	}
 	return c.contextError() // a call that expired on its way never reaches the handler
+}
+
+// nextMessage waits for a message, and tells the account what is waited for.
+func (c *serverCall) nextMessage(single bool) (protocol.Message, error) {
+	awaited := quota.AnyMessage
+	if single {
+		awaited = quota.OnlyMessage
+	}
+	c.account.Awaiting(awaited)
+	message, err := c.exchange.Recv(c.server.config.MaxRecvSize)
+	c.account.Consumed(message.WireLength)
+	return message, err
 }
 
 // decode returns the message's length once decompressed.
@@ -111,8 +124,7 @@ func (c *serverCall) streamError(err error) error {
 	_, lost := errors.AsType[*stream.ConnError](err)
 	switch {
 	case errors.Is(err, stream.ErrOverloaded):
-		c.server.shed.Add(1)
-		return errOverloaded
+		return c.shed(errOverloaded)
 	case reset || lost || errors.Is(err, stream.ErrEnded) || errors.Is(err, context.Canceled):
 		(*callWatcher)(c).Aborted(err) // the transport may not have said so yet
 	}

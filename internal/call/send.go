@@ -1,8 +1,6 @@
 package call
 
 import (
-	"context"
-
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/metadata"
@@ -38,6 +36,10 @@ func (c *serverCall) send(m any, last bool) error {
 		encoded.Buf.Free()
 		return c.failMessage(status.Errorf(codes.ResourceExhausted, "trying to send message larger than max (%d vs. %d)", size, limit))
 	}
+	if c.account.RefusesReply(encoded.Buf.Len()) {
+		encoded.Buf.Free()
+		return c.fail(c.shed(errReplyDropped))
+	}
 	if encoded.Buf.HasGap() && !c.borrows() {
 		encoded.Buf.Fill()
 	}
@@ -45,8 +47,8 @@ func (c *serverCall) send(m any, last bool) error {
 		encoded.Buf.Free()
 		return c.fail(c.contextError())
 	}
-	c.sendMu.Lock()
-	if err := c.replyAndUnlock(&outgoing{m, encoded}, last, nil); err != nil {
+	err = c.announce(&protocol.Reply{Message: encoded.Buf, Compressed: encoded.Compressed, End: last}, &outgoing{m, encoded})
+	if err != nil {
 		return c.fail(c.streamError(err))
 	}
 	return nil
@@ -58,104 +60,19 @@ func (c *serverCall) borrows() bool {
 	return ok && c.exchange == &c.grpc
 }
 
-// end sends the status, unless one has been sent.
-func (c *serverCall) end(st *status.Status) {
-	// In one step, so that expire cannot take this for a send that is stuck.
-	c.mu.Lock()
-	free := c.sendMu.TryLock()
-	c.ending = c.ending || free
-	c.mu.Unlock()
-	if !free {
-		c.closeBehindSend(st)
-		c.sendMu.Lock()
-	}
-	_ = c.replyAndUnlock(nil, true, st) // a client that left needs no status
-}
-
-// endUnannounced ends a call of which the stats handlers have not heard.
-func (c *serverCall) endUnannounced(st *status.Status) {
-	c.sendMu.Lock()
-	c.endUnannouncedAndUnlock(st)
-	c.cancel(context.Canceled)
-}
-
-// endUnannouncedAndUnlock sends the status with no event. It is called with sendMu held.
-func (c *serverCall) endUnannouncedAndUnlock(st *status.Status) {
-	defer c.sendMu.Unlock()
-	reply := protocol.Reply{End: true, Status: st}
-	if c.claim(&reply) {
-		_ = c.exchange.Send(reply) // A client that left needs no status.
-	}
-}
-
-// closeBehindSend makes the send under way the last, and stops it waiting for
-// the client. Returning is a handler's only way to give up on a slow one.
-func (c *serverCall) closeBehindSend(st *status.Status) {
-	c.mu.Lock()
-	if x := c.more(); !x.closing {
-		x.closing, x.status = true, st
-	}
-	c.mu.Unlock()
-	if s, ok := c.stream.(stream.Unblocker); ok {
-		s.Unblock()
-	}
-}
-
-// replyAndUnlock sends the header if it has not gone, then any message, then
-// with last the status. It is called with sendMu held.
-func (c *serverCall) replyAndUnlock(out *outgoing, last bool, st *status.Status) error {
-	reply := protocol.Reply{End: last, Status: st}
-	var compressedLength int
-	if out != nil {
-		reply.Message, reply.Compressed, compressedLength = out.Buf, out.Compressed, out.Buf.Len()
-	}
-	if !c.claim(&reply) {
-		c.sendMu.Unlock()
-		reply.Message.Free()
-		return stream.ErrEnded
-	}
-	err := c.exchange.Send(reply)
-	c.sendMu.Unlock()
-
-	if err == nil && c.server.config.Stats != nil && c.ctx != nil {
-		c.statsSent(&reply, out, compressedLength)
-	}
-	if last {
-		c.cancel(context.Canceled)
-	}
-	return err
-}
-
-// claim fills in the reply's metadata, and reports whether it may be sent.
-func (c *serverCall) claim(reply *protocol.Reply) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.ended {
-		return false
-	}
+// addMetadataLocked gives a reply the header or the trailer that is due with it.
+func (c *serverCall) addMetadataLocked(r *protocol.Reply) {
 	x := c.extras
-	if x != nil && x.closing {
-		if !reply.End || reply.Message != nil {
-			return false
-		}
-		reply.Status = x.status // whoever gets to send it
-	}
-	reply.Start = !c.started
-	c.started, c.ended = true, reply.End
 	if x == nil {
-		return true
+		return
 	}
-	if reply.Start {
-		reply.Header = x.header
-		reply.Compression = c.fixCompressorLocked(reply)
+	if r.Start {
+		r.Header = x.header
+		r.Compression = c.fixCompressorLocked(r)
 	}
-	if reply.End {
-		reply.Trailer, reply.BadMessage = x.trailer, x.badMessage
-		if x.sendWatch != nil {
-			x.sendWatch.Stop()
-		}
+	if r.End {
+		r.Trailer, r.BadMessage = x.trailer, x.badMessage
 	}
-	return true
 }
 
 // A transportStream is a call as a grpc.ServerTransportStream, which is how
@@ -176,7 +93,7 @@ func (t *transportStream) SetHeader(md metadata.MD) error {
 func (c *serverCall) addHeader(md metadata.MD) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.started {
+	if c.stage != unstarted {
 		return errHeaderSent
 	}
 	if len(md) > 0 {
@@ -191,8 +108,8 @@ func (t *transportStream) SendHeader(md metadata.MD) error {
 	if err := c.addHeader(md); err != nil {
 		return err
 	}
-	c.sendMu.Lock()
-	if err := c.replyAndUnlock(nil, false, nil); err != nil {
+	err := c.announce(new(protocol.Reply), nil)
+	if err != nil {
 		return c.streamError(err)
 	}
 	return nil
@@ -205,7 +122,7 @@ func (t *transportStream) SetTrailer(md metadata.MD) error {
 	c := (*serverCall)(t)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.ended {
+	if c.stage == ended {
 		return errHeaderSent
 	}
 	x := c.more()

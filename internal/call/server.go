@@ -41,11 +41,6 @@ type Config struct {
 	ReuseMessages            bool
 	BatchAllocation          bool
 
-	// A call is shed while MaxActive others are running (if it is not zero),
-	// or Overloaded (if it is set) reports true.
-	MaxActive  int
-	Overloaded func() bool
-
 	// Protocols are offered, in order, each request that is not gRPC.
 	Protocols []protocol.Server
 	// The JSON codecs, if set, serve unless the user registered another.
@@ -71,9 +66,9 @@ type Server struct {
 	// Looked up at the first call, by when codecs have been registered.
 	protoCodec func() codec.Codec
 
-	active atomic.Int64 // counted only under MaxActive
-	shed   atomic.Uint64
-	panics atomic.Uint64
+	overdue atomic.Int64 // handlers that have been untethered
+	shed    atomic.Uint64
+	panics  atomic.Uint64
 }
 
 // NewServer returns a server with no services.

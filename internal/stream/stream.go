@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/godwit/godwit/internal/buffer"
+	"github.com/godwit/godwit/internal/quota"
 )
 
 // A Batch is what one Send puts on the wire, in this order. Every part is
@@ -71,20 +72,45 @@ type Server interface {
 	// StopRecv makes blocked and later calls of Recv fail with err. The
 	// response can still be sent.
 	StopRecv(err error)
+
+	// Unblock lets the response end behind a Send that is waiting for the client.
+	// Waiting and later calls of Send queue their batches at once, or else wait
+	// for a bounded time. The caller bounds how many there are.
+	Unblock()
+
+	// HeadLimit returns the size of the largest header list that the client takes, or
+	// AssumedHeadLimit if the transport cannot learn that.
+	HeadLimit() int64
+
+	// Account returns what counts the stream against the server's limits, or nil if
+	// there are none. The transport reports to it all that the stream holds.
+	Account() *quota.Account
 }
 
-// A Queued is a Server that may have waited before its handler started.
-type Queued interface {
+// AssumedHeadLimit is that of Godwit's own client.
+const AssumedHeadLimit = 1 << 20
+
+// A Multiplexed is a Server whose transport has queues: the stream may have waited
+// before its handler started, and its response may wait after the handler has returned.
+type Multiplexed interface {
 	// Arrived returns when the request's head was read.
 	Arrived() time.Time
+
+	// DeliverBy has the stream reset if its response, which Send has been given
+	// whole, is still waiting for the client at the deadline.
+	DeliverBy(deadline time.Time)
 }
 
-// An Unblocker is a Server whose response can end behind a Send that is waiting
-// for the client.
-type Unblocker interface {
-	// Unblock makes waiting and later calls of Send queue their batches at
-	// once, or else bounds their wait. Its caller bounds how many there are.
-	Unblock()
+// A Tethered is a Server whose client may be unable to finish with a response, or to
+// go on to the next, until ServeStream has returned.
+type Tethered interface {
+	// Tethered reports whether that is so. streaming says that the response's head
+	// may go long before its end.
+	Tethered(streaming bool) bool
+
+	// Untether says that ServeStream is about to return, while the stream's handler
+	// runs on until returned is closed. A stop still counts that handler.
+	Untether(returned <-chan struct{})
 }
 
 // A Borrower is a Server or a Conn that takes data with a gap (see buffer.Buf.SetGap),
@@ -114,6 +140,7 @@ type Link struct {
 	Cancellable   bool
 	Local, Remote net.Addr
 	TLS           *tls.ConnectionState // nil in plaintext
+	Peer          *quota.Peer          // nil if the server has no limits
 	HTTPMajor     int                  // 1, 2 or 3; the lean transport counts as 2
 	// Draining is closed when the server wants the connection's streams to end.
 	Draining <-chan struct{}

@@ -86,7 +86,7 @@ func (p *Server) Accept(s stream.Server, _ protocol.Methods) (protocol.Request, 
 
 	e := &exchange{stream: s, source: s}
 	if base == textType {
-		e.source = &textReceiver{Receiver: s}
+		e.source = &textReceiver{Receiver: s, account: s.Account()}
 	} else if acceptsText(head.Get("accept")) {
 		base = textType
 	}
@@ -114,6 +114,10 @@ func (p *Server) Accept(s stream.Server, _ protocol.Methods) (protocol.Request, 
 	return req, e
 }
 
+// maxStatusInHead is within the 4 KiB that nginx takes by default. A larger status goes
+// in the body, where no limit on heads applies.
+const maxStatusInHead = 3 << 10
+
 type exchange struct {
 	stream stream.Server
 	source stream.Receiver // the stream, decoded if the request is text
@@ -137,7 +141,10 @@ func (e *exchange) Recv(limit int) (protocol.Message, error) {
 func (e *exchange) Send(r protocol.Reply) error {
 	if r.Start && r.End && r.Message == nil && len(r.Header) == 0 {
 		// The status is all in the head or all in the body: clients look in one.
-		return e.stream.Send(stream.Batch{Head: e.media.Head(0, protocol.WithoutFraming(grpcwire.Trailers(r.Status, r.Trailer))), End: true})
+		fields := protocol.WithoutFraming(grpcwire.Trailers(r.Status, r.Trailer))
+		if stream.ListSize(fields) <= min(maxStatusInHead, protocol.FieldRoom(e.stream)) {
+			return e.stream.Send(stream.Batch{Head: e.media.Head(0, fields), End: true})
+		}
 	}
 	batch := grpcwire.Frame(protocol.Part{Message: r.Message, Compressed: r.Compressed, End: r.End})
 	if r.End {

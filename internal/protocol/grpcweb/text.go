@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/internal/buffer"
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/stream"
 )
 
@@ -31,12 +32,18 @@ const maxTextStep = 24 << 10
 // may end in padding.
 type textReceiver struct {
 	stream.Receiver
-	rest []byte // up to three characters, short of a group
-	err  error
+	account *quota.Account // may be nil
+	rest    []byte         // up to three characters, short of a group
+	err     error
 }
 
 func (t *textReceiver) Recv(held *buffer.Buf, want int) (*buffer.Buf, error) {
 	for held.Len() < want && t.err == nil {
+		if t.account.RefusesMore(held.Len()) {
+			held.Free()
+			t.err = stream.ErrOverloaded
+			return nil, t.err
+		}
 		var text *buffer.Buf
 		if len(t.rest) > 0 {
 			text = buffer.From(t.rest)
@@ -50,6 +57,7 @@ func (t *textReceiver) Recv(held *buffer.Buf, want int) (*buffer.Buf, error) {
 		rest, err := decodeGroups(held, text.Bytes())
 		t.rest = append(t.rest[:0], rest...)
 		text.Free()
+		t.account.Decoded(held.Len())
 		if err == nil && errors.Is(t.err, io.EOF) && len(t.rest) > 0 {
 			err = decode(base64.RawStdEncoding, held, t.rest) // the last padding is optional
 		}

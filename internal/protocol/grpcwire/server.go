@@ -101,7 +101,7 @@ func (e *Exchange) Send(r protocol.Reply) error {
 		envelope.Wrap(r.Message, flags)
 	}
 	if r.End {
-		batch.Trailers = Trailers(r.Status, r.Trailer)
+		batch.Trailers = e.trailers(r.Status, r.Trailer)
 	}
 	switch {
 	case !r.Start:
@@ -113,6 +113,13 @@ func (e *Exchange) Send(r protocol.Reply) error {
 		batch.Head = e.head(r.Header, r.Compression)
 	}
 	return e.stream.Send(batch)
+}
+
+func (e *Exchange) trailers(st *status.Status, md metadata.MD) []stream.Field {
+	if st.Code() == codes.OK {
+		return Trailers(st, md)
+	}
+	return TrailersWithin(st, md, protocol.FieldRoom(e.stream))
 }
 
 func (e *Exchange) head(md metadata.MD, compression string) *stream.Head {

@@ -165,16 +165,16 @@ func (e *Exchange) Send(r protocol.Reply) error {
 	}
 	message := e.message
 	e.message = nil
-	fields := protocol.AppendMetadata(e.fields, trailerPrefix, r.Trailer)
 	if r.Status.Err() == nil && message == nil {
 		r.Status = noMessage
 	}
 	if r.Status.Err() != nil {
 		message.Free()
 		failure := e.Fail(r)
-		failure.Fields = slices.Concat(failure.Fields, fields, e.Media.Always)
+		failure.Fields = slices.Concat(failure.Fields, e.failureFields(r.Trailer), e.Media.Always)
 		return failure.Send(e.Stream)
 	}
+	fields := protocol.AppendMetadata(e.fields, trailerPrefix, r.Trailer)
 	if e.packed {
 		fields = append(fields, stream.Field{Name: "content-encoding", Value: e.compression})
 		if !slices.Contains(e.Media.Always, VaryEncoding) {
@@ -182,6 +182,16 @@ func (e *Exchange) Send(r protocol.Reply) error {
 		}
 	}
 	return e.Stream.Send(stream.Batch{Head: e.Media.Head(message.Len(), fields), Data: message, End: true})
+}
+
+// failureFields returns an error's metadata. Trailers that the client has no room for
+// are left out, since they would cost it the whole error.
+func (e *Exchange) failureFields(trailer metadata.MD) []stream.Field {
+	if len(trailer) == 0 {
+		return e.fields
+	}
+	room := protocol.FieldRoom(e.Stream) - stream.ListSize(e.fields)
+	return protocol.AppendMetadata(e.fields, trailerPrefix, protocol.MetadataWithin(trailer, trailerPrefix, room))
 }
 
 var (

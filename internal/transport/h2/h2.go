@@ -28,7 +28,7 @@ func Start(c *mux.Conn) {
 // it closes nc.
 func Dial(ctx context.Context, nc net.Conn, config mux.Config) (stream.Conn, error) {
 	c := mux.NewClient(Name, nc, &config)
-	Start(c)
+	Start(&c.Conn)
 	if err := c.Greet(ctx); err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ func TestUnreadResetsFromHandlersAreBounded(t *testing.T) {
 		pool := worker.NewPool()
 		defer pool.Close()
 		server := mux.NewServer(Name, near, &mux.Config{}, stream.Link{}, bulky(16<<10), pool)
-		Start(server)
+		Start(&server.Conn)
 		go server.Read(nil, func(error) {})
 
 		client, settings, out := format.NewFramer(true), mux.NoSettings, buffer.Get(0)

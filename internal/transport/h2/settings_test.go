@@ -19,7 +19,7 @@ func TestWindowMayChangeOftenButNotWithoutEnd(t *testing.T) {
 		near, far := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, far) }()
 		client := mux.NewClient(Name, near, &mux.Config{})
-		Start(client)
+		Start(&client.Conn)
 		go func() { _ = client.Greet(context.Background()) }()
 		for range 1024 {
 			if _, err := client.Open(t.Context(), stream.Batch{Head: &stream.Head{Method: "POST"}}); err != nil {

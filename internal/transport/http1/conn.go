@@ -39,6 +39,11 @@ const (
 // its call ended, and the status behind it.
 const LastSendTime = 30 * time.Second
 
+// LastRequestTime is how long a draining connection stays open while it is idle. Its
+// client may be sending the next request, which closing would lose. The answer to that
+// request says "Connection: close".
+const LastRequestTime = time.Second
+
 // longAgo is a deadline that has passed.
 var longAgo = time.Unix(1, 0)
 
@@ -50,6 +55,8 @@ type Config struct {
 	Takes                  func(*stream.Head) bool
 	HeaderTimeout, MaxIdle time.Duration
 	MaxHeaderBytes         int
+	// Overdue counts the handlers that run on after their responses have ended.
+	Overdue *sync.WaitGroup
 }
 
 // A Conn is the server's end of a connection.
@@ -64,13 +71,20 @@ type Conn struct {
 	// room is the memory that in is part of.
 	room []byte
 
-	mu       sync.Mutex // guards the fields below
-	idle     bool
-	draining bool
-	aborted  bool
-	current  *request
-	total    uint64
+	mu      sync.Mutex // guards the fields below
+	state   state
+	idle    bool // Serve is waiting for the next request.
+	current *request
+	total   uint64
 }
+
+type state uint8
+
+const (
+	serving state = iota
+	draining
+	aborted
+)
 
 // NewConn prepares to serve socket.
 func NewConn(socket net.Conn, link *stream.Link, config Config) *Conn {
@@ -104,7 +118,8 @@ func (c *Conn) fill() error {
 	}
 	held := copy(c.room, c.in)
 	n, err := c.socket.Read(c.room[held:])
-	if c.in = c.room[:held+n]; n > 0 {
+	c.in = c.room[:held+n]
+	if n > 0 {
 		return nil // the next read meets the error again
 	}
 	return err
@@ -122,12 +137,10 @@ func (c *Conn) setReadTimeout(d time.Duration) {
 func (c *Conn) awaitRequest() bool {
 	for blank := 0; ; blank++ {
 		for len(c.in) == 0 {
-			c.setReadTimeout(c.config.MaxIdle)
-			if !c.setIdle(true) {
-				return false
-			}
+			c.beginIdle()
 			err := c.fill()
-			if c.setIdle(false); err != nil {
+			c.endIdle()
+			if err != nil {
 				return false
 			}
 		}
@@ -138,12 +151,21 @@ func (c *Conn) awaitRequest() bool {
 	}
 }
 
-// setIdle reports false once the connection is draining.
-func (c *Conn) setIdle(idle bool) bool {
+func (c *Conn) beginIdle() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.idle = idle
-	return !c.draining
+	c.idle = true
+	if c.state == serving {
+		c.setReadTimeout(c.config.MaxIdle)
+	} else {
+		c.setReadTimeout(LastRequestTime)
+	}
+}
+
+func (c *Conn) endIdle() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.idle = false
 }
 
 // readHead returns partial if the connection ends before the head does.
@@ -187,12 +209,16 @@ func (c *Conn) readHead() (*request, verdict) {
 
 // serve reports whether the connection can take another request.
 func (c *Conn) serve(r *request) bool {
+	r.account = c.link.Peer.Open(r)
+	defer r.account.Close()
 	if !c.setCurrent(r) {
 		return false
 	}
 	defer c.setCurrent(nil)
 	c.config.Handler.ServeStream(r)
-	switch whole := r.finish(); {
+	whole := r.finish()
+	r.account.Close()
+	switch {
 	case !whole:
 		return false
 	case r.unread == 0:
@@ -212,24 +238,27 @@ func (c *Conn) serve(r *request) bool {
 func (c *Conn) setCurrent(r *request) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.current = r; r != nil {
+	c.current = r
+	if r != nil {
 		c.total++
 	}
-	return !c.aborted
+	return c.state != aborted
 }
 
 func (c *Conn) isDraining() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.draining
+	return c.state != serving
 }
 
-// Drain makes Serve return after the current request.
+// Drain makes Serve return after the next response that says that the connection will close,
+// or once it has been idle for LastRequestTime.
 func (c *Conn) Drain() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.draining = true; c.idle {
-		c.socket.SetReadDeadline(longAgo)
+	c.state = max(c.state, draining)
+	if c.idle {
+		c.setReadTimeout(LastRequestTime)
 	}
 }
 
@@ -237,7 +266,7 @@ func (c *Conn) Drain() {
 func (c *Conn) Abort() {
 	c.mu.Lock()
 	r := c.current
-	c.aborted = true
+	c.state = aborted
 	c.mu.Unlock()
 	if r != nil {
 		_ = r.lose(net.ErrClosed) // its handler meets the error by itself

@@ -3,20 +3,23 @@ package http1
 import (
 	"errors"
 	"io"
+	"net"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/godwit/godwit/internal/buffer"
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/stream"
 )
 
 // A request is a stream.Server. A call's goroutines may outlive its handler, so
 // each use of the socket follows a check that finish has not run.
 type request struct {
-	conn   *Conn
-	head   stream.Head
-	fields [8]stream.Field
+	conn    *Conn
+	head    stream.Head
+	fields  [8]stream.Field
+	account *quota.Account
 
 	sendMu  sync.Mutex // held through each Send; taken before mu
 	chunked bool       // guarded by sendMu
@@ -40,9 +43,11 @@ type request struct {
 	finished bool
 }
 
-func (r *request) Request() *stream.Head  { return &r.head }
-func (r *request) Link() *stream.Link     { return r.conn.link }
-func (*request) Trailers() []stream.Field { return nil }
+func (r *request) Request() *stream.Head   { return &r.head }
+func (r *request) Link() *stream.Link      { return r.conn.link }
+func (r *request) Account() *quota.Account { return r.account }
+func (*request) HeadLimit() int64          { return stream.AssumedHeadLimit }
+func (*request) Trailers() []stream.Field  { return nil }
 
 func (r *request) Complete() bool {
 	r.mu.Lock()
@@ -77,8 +82,11 @@ func (r *request) read(held *buffer.Buf, want int) *buffer.Buf {
 	r.readers.Add(1)
 	r.mu.Unlock()
 
-	held, err := stream.RecvFrom(body, held, want)
-	if err != nil && body.N > 0 && !errors.Is(err, os.ErrDeadlineExceeded) {
+	held, err := stream.RecvCounted(r.account, body, held, want)
+	switch {
+	case errors.Is(err, stream.ErrOverloaded):
+		r.StopRecv(err)
+	case err != nil && body.N > 0 && !errors.Is(err, os.ErrDeadlineExceeded):
 		r.StopRecv(r.lose(err))
 	}
 
@@ -163,8 +171,22 @@ func (r *request) Reset(code stream.Code) {
 	}
 }
 
-// Unblock implements stream.Unblocker. There is no queue to put a batch in, so
-// it bounds the wait instead.
+// Evict implements quota.Holder.
+func (r *request) Evict() {
+	r.Reset(stream.EnhanceYourCalm)
+	_ = r.lose(net.ErrClosed) // Its handler meets the error by itself.
+}
+
+// Tethered implements stream.Tethered. A response that is sent whole can say that the
+// connection will close. After any other, the client may send its next request.
+func (*request) Tethered(streaming bool) bool { return streaming }
+
+// Untether implements stream.Tethered.
+func (r *request) Untether(returned <-chan struct{}) {
+	r.conn.config.Overdue.Go(func() { <-returned })
+}
+
+// Unblock bounds the wait, since there is no queue to put a batch in.
 func (r *request) Unblock() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/godwit/godwit/internal/buffer"
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/stream"
 )
 
@@ -37,13 +38,16 @@ func (r *request) Send(b stream.Batch) error {
 		return err
 	}
 
-	if err = r.write(b); err != nil {
+	err = r.write(b)
+	r.account.Sent(0, quota.OwnTurn)
+	if err != nil {
 		err = r.lose(err)
 	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.ended = b.End && err == nil; err != nil {
+	r.ended = b.End && err == nil
+	if err != nil {
 		r.sendErr = err
 	}
 	return err
@@ -67,13 +71,20 @@ func (r *request) write(b stream.Batch) error {
 			after += lastChunk
 		}
 	}
-	if len(data) > maxCopied {
-		b.Data.Append([]byte(after))
+	if len(data) <= maxCopied {
+		return r.account.Write(r.conn.socket, append(append(out, data...), after...), b.End)
+	}
+	b.Data.Append([]byte(after))
+	if r.account == nil {
 		_, err := (&net.Buffers{out, b.Data.Bytes()}).WriteTo(r.conn.socket)
 		return err
 	}
-	_, err := r.conn.socket.Write(append(append(out, data...), after...))
-	return err
+	r.account.Queued(b.Data.Len(), quota.OwnTurn)
+	_, err := r.conn.socket.Write(out)
+	if err != nil {
+		return err
+	}
+	return r.account.Write(r.conn.socket, b.Data.Bytes(), b.End)
 }
 
 // appendHead also reports whether the body must go in chunks. It leaves out

@@ -71,7 +71,7 @@ func Start(c *mux.Conn) {
 // it closes nc.
 func Dial(ctx context.Context, nc net.Conn, config mux.Config) (stream.Conn, error) {
 	c := mux.NewClient(Name, nc, &config)
-	Start(c)
+	Start(&c.Conn)
 	err := c.Greet(ctx)
 	switch {
 	case err == nil:

@@ -7,17 +7,16 @@ import "github.com/godwit/godwit/internal/stream"
 // its owner's again when Send returns, whatever the peer does.
 
 // BorrowsGaps implements stream.Borrower.
-func (*Conn) BorrowsGaps() {}
+func (*Client) BorrowsGaps() {}
 
 // BorrowsGaps implements stream.Borrower.
 func (*Stream) BorrowsGaps() {}
 
-// sendBorrowedAndUnlock is Send for data with a gap. It is called with conn.mu held.
-func (s *Stream) sendBorrowedAndUnlock(batch stream.Batch) error {
-	c := s.conn
-	for batch.Data.Len() > 0 && c.canBorrow(s) && c.peerTakes(&batch) {
-		c.frameBurst(s, &batch)
-		c.tryWrite(true)
+// sendBorrowedAndUnlock is Send for data with a gap.
+func (c *Conn) sendBorrowedAndUnlock(s *Stream, batch stream.Batch) error {
+	for batch.Data.Len() > 0 && c.canBorrowLocked(s) && c.peerTakesLocked(&batch) {
+		c.frameBurstLocked(s, &batch)
+		c.tryWriteLocked(true)
 	}
 	c.flushAndUnlock()
 	if batch.Data.Len() == 0 {
@@ -28,25 +27,23 @@ func (s *Stream) sendBorrowedAndUnlock(batch stream.Batch) error {
 	return s.Send(batch)
 }
 
-// canBorrow reports whether data of s can go to the socket now, ahead of nothing.
-func (c *Conn) canBorrow(s *Stream) bool {
-	open := !s.closed && !s.ending && !c.shut
-	idle := !c.writing && c.unsent == nil && c.out.len() < burst
-	queued := s.backlog != nil || c.ready.len > 0
-	return open && idle && !queued && c.allowance(s) > 0 && c.sock.CanTryWrite()
+// canBorrowLocked reports whether data of s can go to the socket now, ahead of nothing.
+func (c *Conn) canBorrowLocked(s *Stream) bool {
+	free := c.canTryWriteLocked() && c.writer.out.len() < burst
+	queued := s.backlog != nil || c.nextTurnLocked() != nil
+	return s.state == sending && free && !queued && c.allowanceLocked(s) > 0
 }
 
-// frameBurst frames the beginning of the batch, and removes that from it.
-func (c *Conn) frameBurst(s *Stream, batch *stream.Batch) {
-	for framed := 0; framed < burst && batch.Data.Len() > 0 && c.allowance(s) > 0; {
-		data := batch.Data.Cut(c.allowance(s))
-		c.part = Part{Head: batch.Head}
+// frameBurstLocked frames the beginning of the batch, and removes that from it.
+func (c *Conn) frameBurstLocked(s *Stream, batch *stream.Batch) {
+	for framed := 0; framed < burst && batch.Data.Len() > 0 && c.allowanceLocked(s) > 0; {
+		data := batch.Data.Cut(c.allowanceLocked(s))
+		c.writer.part = Part{Head: batch.Head}
 		batch.Head = nil
 		if batch.Data.Len() == 0 {
-			c.part.Trailers, c.part.End = batch.Trailers, batch.End
-			s.ending = batch.End
+			c.writer.part.Trailers, c.writer.part.End = batch.Trailers, batch.End
 		}
-		c.frame(s, data, nil)
+		c.frameLocked(s, data, nil)
 		framed += len(data)
 	}
 }

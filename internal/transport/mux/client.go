@@ -4,62 +4,45 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net"
-	"net/http"
 
 	"github.com/godwit/godwit/internal/h2wire"
 	"github.com/godwit/godwit/internal/stream"
 )
 
-// maxInterimHeads bounds the 1xx heads before a response.
-const maxInterimHeads = 16
+// A Client is a client's end of a connection. It implements stream.Conn.
+type Client struct {
+	Conn
+	greeted chan struct{}
+	retired chan struct{}
 
-// clientState is what only a client's Conn has, guarded by Conn.mu.
-type clientState struct {
+	// Conn.mu guards the fields below.
 	maxStreams int64
 	openers    waiters
-	greeted    chan struct{}
-	retired    chan struct{}
 	why        error // of retiring
 }
 
-// caller is what only a client's Stream has.
-type caller struct {
-	ctx         context.Context
-	bare        bool // guarded by Stream.mu
-	interim     int  // the reader's own
-	trailersLen int  // set by the reader before it delivers the end
-}
-
-func (c *caller) context() context.Context {
-	if c == nil {
-		return context.Background()
-	}
-	return c.ctx
-}
-
-// NewClient returns a client's end of a connection, to be given a wire format
-// with Start and then Greet.
-func NewClient(name string, nc net.Conn, config *Config) *Conn {
-	c := newConn(name, nc, config)
-	c.client = &clientState{maxStreams: math.MaxInt64, greeted: make(chan struct{}), retired: make(chan struct{})}
+// NewClient returns a connection that is to be given a wire format with Start, and
+// then to Greet.
+func NewClient(name string, nc net.Conn, config *Config) *Client {
+	c := &Client{maxStreams: math.MaxInt64, greeted: make(chan struct{}), retired: make(chan struct{})}
+	c.init(name, nc, config, c)
 	return c
 }
 
 // Greet starts the reader and waits for the server's settings. If it fails the
 // connection is closed.
-func (c *Conn) Greet(ctx context.Context) error {
-	go c.Read(nil, func(error) {}) // Err has the cause
+func (c *Client) Greet(ctx context.Context) error {
+	go c.Read(nil, func(error) {}) // Err has the cause.
 	select {
-	case <-c.client.greeted:
+	case <-c.greeted:
 		return nil
-	case <-c.client.retired:
+	case <-c.retired:
 	case <-ctx.Done():
 	}
 	select {
-	case <-c.client.greeted: // and then retired at once, which its user will see
+	case <-c.greeted: // It was then retired at once, which its user will see.
 		return nil
 	default:
 	}
@@ -68,201 +51,193 @@ func (c *Conn) Greet(ctx context.Context) error {
 	return c.Err()
 }
 
-func (c *Conn) onServerSettings(s Settings) {
-	if s.MaxStreams >= 0 {
-		c.client.maxStreams = s.MaxStreams
-		c.client.openers.wakeFirst()
-	}
-	if !c.greeted {
-		close(c.client.greeted)
-	}
-}
-
 // Open implements stream.Conn.
-func (c *Conn) Open(ctx context.Context, first stream.Batch) (stream.Client, error) {
-	both := &struct {
-		Stream
-		caller
-	}{}
-	s := &both.Stream
-	s.conn, s.caller, s.remaining, both.ctx = c, &both.caller, -1, ctx
-
+func (c *Client) Open(ctx context.Context, first stream.Batch) (stream.Client, error) {
+	s := c.newStream(ctx)
 	c.mu.Lock()
-	if err := c.awaitSlot(ctx, &first); err != nil {
-		c.passSlot()
+	err := c.awaitSlotLocked(ctx, &first)
+	if err != nil {
+		c.passSlotLocked()
 		c.mu.Unlock()
 		first.Data.Free()
 		return nil, err
 	}
 	s.id = (c.lastID + 1) | 1
-	s.sendWindow, s.recvWindow = c.peerWindow, int64(c.window.Load())
 	c.lastID = s.id
-	c.addStream(s)
-	c.stats.streams++
-	// A request's head is framed at once, and data with a gap then follows it.
-	var borrowed stream.Batch
-	if first.Data.HasGap() {
-		borrowed = stream.Batch{Data: first.Data, Trailers: first.Trailers, End: first.End}
-		first = stream.Batch{Head: first.Head}
-	}
-	c.queue(s, &first)
+	c.addStreamLocked(&s.Stream)
 	if s.id >= maxStreamID-2 {
-		c.retire(stream.ErrDrained)
+		c.retireLocked(stream.ErrDrained)
 	}
-	c.passSlot()
-	c.rouseKeepalive()
-	if borrowed.Data != nil {
-		_ = s.sendBorrowedAndUnlock(borrowed) // Response reports what ended the stream.
+	c.rouseKeepaliveLocked()
+
+	// Requests must start in the order of their ids, so a head never waits.
+	if first.Data.HasGap() || !c.fitsLocked(&s.Stream, first.Data.Len()) {
+		c.writer.part = Part{Head: first.Head}
+		c.frameLocked(&s.Stream, nil, nil)
+		first.Head = nil
+	}
+	c.passSlotLocked()
+	if first.Data.HasGap() {
+		_ = c.sendBorrowedAndUnlock(&s.Stream, first) // Response reports what ended the stream.
 		return s, nil
 	}
-	c.flushAfter(&first)
+	c.queueLocked(&s.Stream, &first)
+	c.sentAndUnlock(first.End)
 	return s, nil
 }
 
-func (c *Conn) awaitSlot(ctx context.Context, first *stream.Batch) error {
-	for c.client.why == nil && !c.hasSlot() {
-		if err := c.client.openers.wait(ctx, &c.mu, &c.waiters); err != nil {
+func (c *Client) awaitSlotLocked(ctx context.Context, first *stream.Batch) error {
+	for c.why == nil && !c.hasSlotLocked() {
+		err := c.openers.wait(ctx, &c.mu, &c.waiters)
+		if err != nil {
 			return err
 		}
 	}
-	if c.client.why != nil {
-		return fmt.Errorf("%w: %w", stream.ErrUnsent, c.client.why)
+	if c.why != nil {
+		return fmt.Errorf("%w: %w", stream.ErrUnsent, c.why)
 	}
-	if !c.peerTakes(first) {
-		return fmt.Errorf("%w (%d bytes)", stream.ErrHeadTooLarge, c.peerHeadList)
+	if !c.peerTakesLocked(first) {
+		return fmt.Errorf("%w (%d bytes)", stream.ErrHeadTooLarge, c.peer.headList)
 	}
 	return nil
 }
 
-// hasSlot also holds callers back while the socket is behind, since a request's
+// hasSlotLocked also holds callers back while the socket is behind, since a request's
 // head is framed at once.
-func (c *Conn) hasSlot() bool {
-	return int64(len(c.streams)) < c.client.maxStreams && c.out.len() < highWater
+func (c *Client) hasSlotLocked() bool {
+	return int64(len(c.streams)) < c.maxStreams && !c.behindLocked()
 }
 
-// passSlot wakes the next waiting caller, who wakes the next in turn.
-func (c *Conn) passSlot() {
-	if c.client.openers.last != nil && c.hasSlot() {
-		c.client.openers.wakeFirst()
+// passSlotLocked wakes the next waiting caller, who wakes the next in turn.
+func (c *Client) passSlotLocked() {
+	if !c.openers.empty() && c.hasSlotLocked() {
+		c.openers.wakeFirst()
 	}
 }
 
 // Saturated implements stream.Conn.
-func (c *Conn) Saturated() bool {
+func (c *Client) Saturated() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return int64(len(c.streams)) >= c.client.maxStreams
+	return int64(len(c.streams)) >= c.maxStreams
 }
 
 // Retired implements stream.Conn.
-func (c *Conn) Retired() <-chan struct{} { return c.client.retired }
+func (c *Client) Retired() <-chan struct{} { return c.retired }
 
 // Err implements stream.Conn.
-func (c *Conn) Err() error {
+func (c *Client) Err() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.client.why
+	return c.why
 }
 
-func (c *Conn) retire(why error) {
-	if c.client.why == nil {
-		c.client.why = why
-		close(c.client.retired)
-		c.client.openers.wake()
+// Drain implements stream.Conn.
+func (c *Client) Drain() {
+	c.mu.Lock()
+	defer c.flushAndUnlock()
+	c.retireLocked(stream.ErrDrained)
+	c.closeIfDrainedLocked()
+}
+
+// Close implements stream.Conn. What is already framed is still written, if
+// the server takes it promptly.
+func (c *Client) Close(cause error) {
+	c.sock.EndWithin(closeTimeout)
+	c.mu.Lock()
+	defer c.flushAndUnlock()
+	c.goAwayLocked(0, stream.NoError, "")
+	c.closeLocked(cause, prompt)
+}
+
+func (c *Client) retireLocked(why error) {
+	if c.why == nil {
+		c.why = why
+		close(c.retired)
+		c.openers.wake()
 	}
 }
 
-// explain adds the server's GOAWAY, which usually says more, to the cause of a
-// connection's end. It accepts a nil receiver.
-func (c *clientState) explain(cause error) error {
-	if c != nil {
-		if notice, ok := errors.AsType[*stream.GoAwayError](c.why); ok {
-			return fmt.Errorf("%w; before that, %s", cause, notice.Error())
-		}
-	}
-	return cause
-}
-
-func (c *Conn) clientStreamClosed() {
-	c.passSlot()
-	c.closeIfDrained()
-}
-
-func (c *Conn) closeIfDrained() {
-	if c.client.why != nil && c.err == nil && len(c.streams) == 0 {
-		c.goAway(0, stream.NoError, "")
-		c.cut(c.client.why)
+func (c *Client) closeIfDrainedLocked() {
+	if c.why != nil && c.openLocked() && len(c.streams) == 0 {
+		c.goAwayLocked(0, stream.NoError, "")
+		c.closeLocked(c.why, prompt)
 	}
 }
 
-func (c *Conn) onServerGoAway(last uint32, notice *stream.GoAwayError) {
-	c.retire(notice)
+// The rest is the client's role.
+
+func (*Client) startLocked(*Settings)           {}
+func (*Client) framesReadLocked()               {}
+func (*Client) onPingLocked(uint64, bool) error { return nil }
+func (*Client) lastServedLocked() uint32        { return 0 }
+func (*Client) ignoresLocked(uint32) bool       { return false }
+func (*Client) busyLocked() bool                { return false }
+
+func (c *Client) pingsLocked() bool { return len(c.streams) > 0 || c.config.PermitWithoutStream }
+func (c *Client) roomLocked()       { c.passSlotLocked() }
+
+func (c *Client) planEndLocked() flushPlan {
+	if c.sharedLocked() {
+		return afterOthers
+	}
+	return atOnce
+}
+
+func (c *Client) onSettingsLocked(s Settings, first bool) {
+	if s.MaxStreams >= 0 {
+		c.maxStreams = s.MaxStreams
+		c.passSlotLocked()
+	}
+	if first {
+		close(c.greeted)
+	}
+}
+
+func (c *Client) onBlock(id uint32, block *h2wire.Block, end bool) error {
+	found, err := c.find(id)
+	switch {
+	case err != nil:
+		return err
+	case found == nil:
+		return c.onClosed(id)
+	}
+	if code, reason := found.blockFault(block); code != stream.NoError {
+		return c.OnFault(id, code, reason)
+	}
+	s, _ := found.side.(*clientStream)
+	if s.head == nil { // Only the reader sets it.
+		return s.onResponse(block, end)
+	}
+	s.trailersLen = block.Head.WireLen
+	return c.onTrailers(found, block, end)
+}
+
+func (c *Client) onGoAwayLocked(last uint32, notice *stream.GoAwayError) {
+	c.retireLocked(notice)
 	if notice.Code != stream.NoError {
-		c.client.why = notice // says more than a graceful one before it
+		c.why = notice // It says more than a graceful one before it.
 	}
 	refused := fmt.Errorf("%w: %w", stream.ErrRefused, notice)
 	for id, s := range c.streams {
 		if id > last {
 			c.lastReset = max(c.lastReset, id)
-			c.closeStream(s, refused)
+			c.closeStreamLocked(s, refused)
 		}
 	}
-	c.closeIfDrained()
+	c.closeIfDrainedLocked()
 }
 
-func (c *Conn) onResponse(s *Stream, block *h2wire.Block, end bool) error {
-	if fault := block.ResponseFault(); fault != "" {
-		return c.OnFault(s.id, stream.ProtocolError, fault)
-	}
-	if block.Head.Status < http.StatusOK { // RFC 9113, section 8.1
-		if s.caller.interim++; end || s.caller.interim > maxInterimHeads {
-			return c.OnFault(s.id, stream.ProtocolError, "1xx heads and no response")
-		}
-		return nil
-	}
-	s.mu.Lock()
-	s.head, s.caller.bare = &block.Head, end
-	if end {
-		if s.peerEnded.Store(true); s.recvErr == nil {
-			s.recvErr = io.EOF
-		}
-	}
-	c.wakeReaders(s)
-	s.mu.Unlock()
-	if end {
-		c.responseEnded(s)
-	}
-	return nil
+func (c *Client) streamClosedLocked() {
+	c.passSlotLocked()
+	c.closeIfDrainedLocked()
 }
 
-func (c *Conn) responseEnded(s *Stream) {
-	c.recent = nil
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if s.closed {
-		return
+// closingLocked adds the server's GOAWAY, which usually says more, to the cause.
+func (c *Client) closingLocked(cause error) error {
+	c.retireLocked(&stream.ConnError{Cause: cause})
+	if notice, ok := errors.AsType[*stream.GoAwayError](c.why); ok {
+		return fmt.Errorf("%w; before that, %s", cause, notice.Error())
 	}
-	if !s.ended { // nobody is listening any more
-		c.sendReset(s.id, stream.NoError)
-	}
-	c.closeStream(s, nil)
+	return cause
 }
-
-// Response implements stream.Client.
-func (s *Stream) Response() (*stream.Head, bool, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for s.head == nil {
-		if s.recvErr != nil {
-			return nil, false, s.recvErr
-		}
-		if err := s.readers.wait(s.caller.ctx, &s.mu, &s.conn.waiters); err != nil {
-			return nil, false, err
-		}
-	}
-	return s.head, s.caller.bare, nil
-}
-
-// TrailersWireLen returns the size of the trailers as they were sent, once Recv
-// has returned io.EOF.
-func (s *Stream) TrailersWireLen() int { return s.caller.trailersLen }

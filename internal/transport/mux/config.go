@@ -2,7 +2,6 @@ package mux
 
 import (
 	"math"
-	"sync/atomic"
 	"time"
 )
 
@@ -20,6 +19,29 @@ const (
 	// An adaptive stream window grows between these sizes.
 	minAdaptiveWindow = 256 << 10
 	maxAdaptiveWindow = 16 << 20
+	// What windows have above the least size comes out of these budgets. One loan
+	// takes at most one of so many shares of what is left.
+	connGrowthBudget, connShares       = 48 << 20, 2
+	processGrowthBudget, processShares = 256 << 20, 8
+	// A window has room for what its reader takes in this many round trips.
+	windowTrips = 3
+	// A stream's pace and the path's round trip are measured once this much has arrived.
+	pacedAfter = 64 << 10
+	// A reader that waits for two round trips, and at least this long, has a sender that paused.
+	minSenderPause = 10 * time.Millisecond
+	// A window that has not been needed for this long shrinks.
+	windowDecay = 10 * time.Second
+	// The window of new streams changes by at least this much. It is raised only after
+	// these pauses since it was last looked at and last lowered.
+	minOpeningStep         = 64 << 10
+	raisePause, lowerPause = 100 * time.Millisecond, time.Second
+	// The pause between two probes of the round trip doubles between these lengths.
+	minProbePause = 10 * time.Millisecond
+	maxProbePause = 5 * time.Second
+	// A stream's credit is sent once it reaches a quarter of the window, or this much.
+	maxHeldCredit = 1 << 20
+	// The connection's credit is sent this often while at least so much is due.
+	heartbeatPeriod, heartbeatBytes = 500 * time.Millisecond, 4 << 10
 	// The connection's window is returned as bytes arrive, not as they are
 	// consumed, so it holds no memory and need not start small.
 	adaptiveConnWindow = 32 << 20
@@ -35,7 +57,7 @@ const (
 	// Data up to this size is copied into the write; more is written in place.
 	copyLimit = 4 << 10
 	// A peer that provokes this many control frames without reading is cut off.
-	maxQueuedControl = 10_000
+	maxUnreadAnswers = 10_000
 
 	// A peer that changes the initial window moves every stream's. It may move
 	// this many in a second.
@@ -49,10 +71,17 @@ const (
 	// A draining server waits this long for its ping to be answered, and then
 	// for the peer to close.
 	drainTimeout = 5 * time.Second
-	// A drained connection's peer has this long to take the last replies.
+	// A drained connection's peer may leave the last replies untouched for this long.
 	lastWriteTimeout = 30 * time.Second
+	// A drained connection looks at its peer's progress this often.
+	lingerStep = time.Second
 	// A failed connection has this long to deliver its GOAWAY.
 	closeTimeout = time.Second
+	// A connection that is broken is still read for this long.
+	lastWordTimeout = 100 * time.Millisecond
+
+	// A keepalive ping is delayed by our own data if this much is ahead of it.
+	leastPingDelay = 16 << 10
 
 	// A client's pings are excessive after this many came too soon.
 	maxPingStrikes = 2
@@ -81,7 +110,6 @@ type Config struct {
 	MinPingInterval     time.Duration
 	MaxIdle             time.Duration
 	MaxAge, MaxAgeGrace time.Duration
-	Budget              *Budget
 	// Tolerant serves gRPC requests with fields that HTTP/2 forbids and grpc-go ignores.
 	Tolerant bool
 }
@@ -108,26 +136,17 @@ func (c *Config) WithDefaults() *Config {
 
 func (c *Config) adaptive() bool { return c.StreamWindow == 0 && c.ConnWindow == 0 }
 
-// A Budget counts the bytes that many connections hold between their sockets
-// and their handlers. A nil *Budget counts nothing.
-type Budget struct {
-	Limit int64
-	used  atomic.Int64
+// leastWindow is the stream window that needs no loan.
+func (c *Config) leastWindow() int {
+	if c.adaptive() {
+		return minAdaptiveWindow
+	}
+	return c.StreamWindow
 }
 
-// Exhausted reports whether the count is above the limit.
-func (b *Budget) Exhausted() bool { return b != nil && b.used.Load() > b.Limit }
-
-// Used returns the count.
-func (b *Budget) Used() int64 {
-	if b == nil {
-		return 0
+func (c *Config) connWindow() int {
+	if c.adaptive() {
+		return adaptiveConnWindow
 	}
-	return b.used.Load()
-}
-
-func (b *Budget) add(n int) {
-	if b != nil && n != 0 {
-		b.used.Add(int64(n))
-	}
+	return c.ConnWindow
 }

@@ -1,96 +1,128 @@
 package mux
 
 import (
+	"errors"
 	"math/rand/v2"
 	"time"
 
 	"github.com/godwit/godwit/internal/stream"
 )
 
-// Drain ends the connection once its streams have ended.
-//
-// A server first sends GOAWAY with the highest id and a ping, so that requests
-// already on their way are served, and then the final GOAWAY
+var errMaxAge = errors.New("the connection outlived its grace period")
+
+// A drainStage is how far a server has got with ending a connection in good order
 // (RFC 9113, section 6.8).
-func (c *Conn) Drain() {
+type drainStage uint8
+
+const (
+	serving drainStage = iota
+	// warned has sent GOAWAY with the highest id, and a ping. Requests that are
+	// already on their way are served.
+	warned
+	// finishing has sent the final GOAWAY, and closes once its streams have ended.
+	finishing
+)
+
+// drain is guarded by Conn.mu.
+type drain struct {
+	stage  drainStage
+	inUse  bool   // A stream has closed since the warning.
+	last   uint32 // the stream that the final GOAWAY named
+	reason string
+	signal chan struct{} // the link's Draining, unless that is shared
+
+	idleSince         time.Duration
+	idle, age, answer *time.Timer
+}
+
+func (d *drain) stopTimers() {
+	stopTimer(d.idle)
+	stopTimer(d.age)
+	stopTimer(d.answer)
+}
+
+// Drain ends the connection once its streams have ended.
+func (c *Server) Drain() {
 	c.mu.Lock()
 	defer c.flushAndUnlock()
-	if c.server != nil {
-		c.startDrain("graceful_stop")
-		return
-	}
-	c.retire(stream.ErrDrained)
-	c.closeIfDrained()
+	c.warnLocked("graceful_stop")
 }
 
-func (c *Conn) startDrain(reason string) {
-	s := c.server
-	if s.drainStarted || c.err != nil {
+func (c *Server) warnLocked(reason string) {
+	d := &c.drain
+	if d.stage != serving || !c.openLocked() {
 		return
 	}
-	s.drainStarted, s.drainReason = true, reason
+	d.stage, d.reason = warned, reason
 	c.sock.ExpectEnd()
-	if s.draining != nil {
-		close(s.draining)
+	if d.signal != nil {
+		close(d.signal)
 	}
-	c.goAway(maxStreamID, stream.NoError, reason)
-	c.ping(pingDrain)
-	s.wait = c.after(drainTimeout, func() {
-		s.silent = len(c.streams) == 0 && now()-time.Duration(c.lastRead.Load()) >= drainTimeout
-		c.stopAccepting()
-	})
+	c.goAwayLocked(maxStreamID, stream.NoError, reason)
+	c.pingLocked(pingDrain)
+	d.answer = c.after(drainTimeout, c.drainPingIgnoredLocked)
 }
 
-// lingerTime is how long a drained connection waits for its peer to close. One that
-// has ignored the drain so far is not waited for a second time.
-func (c *Conn) lingerTime() time.Duration {
-	if c.server != nil && c.server.silent {
-		return closeTimeout
-	}
-	return drainTimeout
+// drainPingAnsweredLocked knows that the client has read all that came before the ping.
+func (c *Server) drainPingAnsweredLocked() { c.stopAcceptingLocked(!c.drain.inUse) }
+
+// drainPingIgnoredLocked does not wait a second time for a client that has been silent
+// throughout, and has received everything.
+func (c *Server) drainPingIgnoredLocked() {
+	silent := now()-time.Duration(c.lastRead.Load()) >= drainTimeout
+	delivered := c.unwrittenLocked() == 0 && c.sock.Delivery().Waiting == 0
+	c.stopAcceptingLocked(silent && delivered && !c.drain.inUse)
 }
 
-func (c *Conn) stopAccepting() {
-	s := c.server
-	if !s.drainStarted || s.lastAccepted != accepting {
+// stopAcceptingLocked sends the final GOAWAY. settled says that the client needs no
+// more time for the replies of the streams that have closed.
+func (c *Server) stopAcceptingLocked(settled bool) {
+	d := &c.drain
+	if d.stage != warned {
 		return
 	}
-	s.wait.Stop()
-	s.lastAccepted = c.lastID
-	c.goAway(s.lastAccepted, stream.NoError, s.drainReason)
-	c.serverStreamClosed()
-}
-
-func (c *Conn) serverStreamClosed() {
-	s := c.server
+	d.answer.Stop()
+	d.stage, d.last = finishing, c.lastID
+	c.goAwayLocked(d.last, stream.NoError, d.reason)
 	switch {
-	case len(c.streams) > 0 || c.err != nil:
-	case s.lastAccepted != accepting:
-		c.stopFraming(stream.ErrDrained)
-		c.closeWithin(lastWriteTimeout)
-	case s.idle != nil:
-		s.idleSince = now()
+	case len(c.streams) > 0:
+	case settled:
+		c.closeLocked(stream.ErrDrained, polite)
+	default:
+		c.closeLocked(stream.ErrDrained, patient)
 	}
 }
 
-// ExpectSettings ends a server's connection unless the peer's first settings
-// come by the deadline. It goes between Start and Read.
-func (c *Conn) ExpectSettings(deadline time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.err == nil {
-		c.server.handshake = c.after(time.Until(deadline), func() { c.cut(errHandshake) })
+func (c *Server) streamClosedLocked() {
+	d := &c.drain
+	d.inUse = d.stage != serving
+	switch {
+	case len(c.streams) > 0 || !c.openLocked():
+	case d.stage == finishing:
+		c.closeLocked(stream.ErrDrained, patient)
+	case d.idle != nil:
+		d.idleSince = now()
 	}
 }
 
-func (c *Conn) startServerTimers() {
-	s := c.server
+func (c *Server) ignoresLocked(id uint32) bool {
+	return c.drain.stage == finishing && id > c.drain.last
+}
+
+func (c *Server) lastServedLocked() uint32 {
+	if c.drain.stage == finishing {
+		return c.drain.last
+	}
+	return c.lastID
+}
+
+func (c *Server) startAgeingLocked() {
 	if c.config.MaxIdle > 0 {
-		s.idleSince = now()
-		s.idle = c.after(c.config.MaxIdle, c.checkIdle)
+		c.drain.idleSince = now()
+		c.drain.idle = c.after(c.config.MaxIdle, c.checkIdleLocked)
 	}
 	if c.config.MaxAge > 0 {
-		s.age = c.after(Varied(c.config.MaxAge), c.grewOld)
+		c.drain.age = c.after(Varied(c.config.MaxAge), c.grewOldLocked)
 	}
 }
 
@@ -103,44 +135,31 @@ func Varied(age time.Duration) time.Duration {
 	return age
 }
 
-func (c *Conn) checkIdle() {
+func (c *Server) checkIdleLocked() {
 	left := c.config.MaxIdle
 	if len(c.streams) == 0 {
-		left -= now() - c.server.idleSince
+		left -= now() - c.drain.idleSince
 	}
 	if left > 0 {
-		c.server.idle.Reset(left)
+		c.drain.idle.Reset(left)
 		return
 	}
-	c.startDrain("max_idle")
+	c.warnLocked("max_idle")
 }
 
-func (c *Conn) grewOld() {
-	c.startDrain("max_age")
+func (c *Server) grewOldLocked() {
+	c.warnLocked("max_age")
 	if c.config.MaxAgeGrace > 0 {
-		c.server.age = c.after(c.config.MaxAgeGrace, func() { c.cut(errMaxAge) })
+		c.drain.age = c.after(c.config.MaxAgeGrace, c.graceEndedLocked)
 	}
 }
 
-// cut ends the connection without waiting for the peer.
-func (c *Conn) cut(cause error) {
-	c.hangUp = true
-	c.end(cause, closeTimeout)
-}
-
-// after runs f under the lock, unless the connection has ended by then.
-func (c *Conn) after(d time.Duration, f func()) *time.Timer {
-	return time.AfterFunc(d, func() {
-		c.mu.Lock()
-		defer c.flushAndUnlock()
-		if c.err == nil {
-			f()
-		}
-	})
-}
-
-func (s *serverState) stopTimers() {
-	for _, t := range []*time.Timer{s.handshake, s.idle, s.age, s.wait} {
-		stopTimer(t)
+// graceEndedLocked cuts off the calls that are left. If there are none, the last
+// replies may still be on their way.
+func (c *Server) graceEndedLocked() {
+	if len(c.streams) > 0 {
+		c.closeLocked(errMaxAge, prompt)
+		return
 	}
+	c.stopAcceptingLocked(false)
 }

@@ -1,116 +1,142 @@
 package mux
 
 import (
-	"errors"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/godwit/godwit/internal/buffer"
-	"github.com/godwit/godwit/internal/stream"
+	"github.com/godwit/godwit/internal/quota"
 )
 
-// No goroutine belongs to writing. Whoever frames something sees that it will
-// be written, in one of three ways:
+// No goroutine belongs to writing. Whoever frames something releases the lock with
+// flushAndUnlock or sentAndUnlock, which see that it is written in one of two ways:
 //
-//   - A sender that ends its stream, with nobody about to follow it, tries the
-//     write itself, without waiting.
-//   - So does one whose message has a gap; see borrow.go.
-//   - Otherwise a flush joins the connection's tasks. It runs after the handlers
-//     that were ready before it, so their replies share its write, and on a
-//     spare worker if one of them blocks. It alone may wait for the socket.
+//   - The sender tries the write itself, without waiting. It does so when it ends its
+//     stream with nobody about to follow it, or when its message has a gap (borrow.go).
+//   - A flush joins the connection's tasks. It runs after the handlers that were ready
+//     before it, so their replies share its write, and on a spare worker if one of
+//     them blocks. It alone may wait for the socket.
 
-// writer is the state of the write path, guarded by Conn.mu.
+// A writerState says who is to write what has been framed.
+//
+//	idle --> scheduled --> writing --> idle, or shut after the last write
+//
+// Whoever leaves the state idle has either found nothing to write, or goes on to
+// flushAndUnlock. A flush that finds another writer at work can therefore just return.
+type writerState uint8
+
+const (
+	idle      writerState = iota
+	scheduled             // A flush is among the tasks.
+	writing               // Someone is writing, with the lock released.
+	shut                  // Nothing more will be written.
+)
+
+// writer is the state of the write path. Conn.mu guards all but progress and client.
 type writer struct {
+	state    writerState
+	gather   bool    // The scheduled flush should let other senders run first.
+	crowded  bool    // The last frames read woke several streams.
 	out      *outbox // nil when nothing is framed
 	unsent   *outbox // what a tried write left, which goes first
-	part     Part    // the argument to the framer, kept here so that it is not allocated
-	ready    list    // streams with a backlog that may have window
-	control  int     // control frames in out that the peer provoked
 	inFlight int     // the size of the write under way
+	part     Part    // the argument to the framer, kept here so that it is not allocated
+	parts    uint64  // how many have been framed
 
-	scheduled   bool // a flush is among the tasks
-	scheduledAt time.Duration
-	writing     bool
-	gather      bool // the flush should let other senders run first
-	crowded     bool // the last frames read woke several streams
-	sentData    bool // since the peer's last ping
-	hangUp      bool // close the socket after the last write, without waiting for the peer
-	shut        bool // the last write is done
+	// Streams with backlogs take turns. One that is out of its own window is in
+	// neither list, and comes back with its next WINDOW_UPDATE.
+	ready   list
+	starved list // for the connection's window
+
+	progress atomic.Int64   // counts the steps of writes that had to wait
+	client   *quota.Peer    // nil except on a server with limits
+	account  *quota.Account // counts what has been framed
 }
 
-// tail returns the buffer that frames are appended to.
-func (c *Conn) tail() *buffer.Buf {
-	if c.out == nil {
-		c.out = newOutbox()
+// A flushPlan is how a sender has its frames written.
+type flushPlan uint8
+
+const (
+	behindTasks  flushPlan = iota // A flush joins the tasks.
+	afterOthers                   // It also yields once to other senders.
+	aheadOfTasks                  // The flush that is scheduled has waited too long.
+	atOnce                        // The sender tries the write.
+)
+
+// tailLocked returns the buffer that frames are appended to.
+func (c *Conn) tailLocked() *buffer.Buf {
+	if c.writer.out == nil {
+		c.writer.out = newOutbox()
 	}
-	return c.out.frames
+	return c.writer.out.frames
 }
 
-// controlFrame is tail for an answer that the peer can provoke at will.
-func (c *Conn) controlFrame() *buffer.Buf {
-	c.control++
-	return c.tail()
+// behindLocked reports whether the socket is so far behind that framing should stop.
+func (c *Conn) behindLocked() bool { return c.writer.out.len() >= highWater }
+
+// sharedLocked reports whether other streams are likely to send soon.
+func (c *Conn) sharedLocked() bool { return c.writer.crowded || len(c.streams) > 1 }
+
+func (c *Conn) unwrittenLocked() int {
+	return c.writer.out.len() + c.writer.unsent.len() + c.writer.inFlight
 }
 
-func (c *Conn) checkControlQueue() error {
-	if c.control > maxQueuedControl {
-		return Violationf(stream.EnhanceYourCalm, "more than %d control frames are waiting to be read", maxQueuedControl)
-	}
-	return nil
-}
-
-func (c *Conn) needsFlush() bool {
-	return c.out != nil || c.unsent != nil || c.ready.len > 0 && (c.sendWindow > 0 || c.ready.last.backlog.head != nil || c.ready.last.backlog.size == 0) || c.err != nil && !c.shut
+func (c *Conn) needsFlushLocked() bool {
+	w := &c.writer
+	framed := w.out != nil || w.unsent != nil
+	return framed || c.nextTurnLocked() != nil || !c.openLocked()
 }
 
 // flushAndUnlock schedules a flush if one is needed and none is coming.
 func (c *Conn) flushAndUnlock() {
-	schedule := !c.scheduled && !c.writing && c.needsFlush()
-	if schedule {
-		c.scheduled, c.scheduledAt = true, 0
+	w := &c.writer
+	if w.state == writing && w.account != nil {
+		w.account.Queued(c.unwrittenLocked(), quota.SharedTurn)
 	}
+	if w.state != idle || !c.needsFlushLocked() {
+		c.mu.Unlock()
+		return
+	}
+	w.state = scheduled
 	c.mu.Unlock()
-	if schedule {
-		c.tasks.Push((*flushTask)(c))
-	}
+	c.tasks.Push((*flushTask)(c))
 }
 
-// flushAfter is flushAndUnlock for a sender.
-func (c *Conn) flushAfter(batch *stream.Batch) {
+// sentAndUnlock is flushAndUnlock for a sender, who may have ended its stream.
+func (c *Conn) sentAndUnlock(ended bool) {
+	w := &c.writer
+	plan := behindTasks
 	switch {
-	case c.writing:
-	case c.scheduled:
-		if batch.End && c.server != nil && c.overdue() {
-			c.mu.Unlock()
-			c.tasks.PushFront((*flushTask)(c))
-			return
-		}
-	case !batch.End || c.client != nil && (c.crowded || len(c.streams) > 1):
-		c.gather = c.crowded || len(c.streams) > 1
-	case c.sock.CanTryWrite() && c.out != nil && c.unsent == nil && (c.client != nil || c.tasks.Empty()):
-		c.tryWrite(false)
+	case ended:
+		plan = c.role.planEndLocked()
+	case c.sharedLocked():
+		plan = afterOthers
+	}
+	switch {
+	case plan == aheadOfTasks:
+		c.mu.Unlock()
+		c.tasks.PushFront((*flushTask)(c))
+		return
+	case w.state != idle:
+	case plan == afterOthers:
+		w.gather = true
+	case plan == atOnce && w.out != nil && c.canTryWriteLocked():
+		c.tryWriteLocked(false)
 	}
 	c.flushAndUnlock()
 }
 
-// overdue reports whether replies have been waiting for the scheduled flush
-// behind handlers that are not quick.
-func (c *Conn) overdue() bool {
-	t := now()
-	if c.scheduledAt == 0 {
-		c.scheduledAt = t
-	}
-	if t-c.scheduledAt < maxFlushDelay {
-		return false
-	}
-	c.scheduledAt = t
-	return true
+func (c *Conn) canTryWriteLocked() bool {
+	w := &c.writer
+	free := w.state == idle || w.state == scheduled
+	return free && w.unsent == nil && c.sock.CanTryWrite()
 }
 
-// tryWrite releases c.mu while it writes what the socket takes at once. With
+// tryWriteLocked releases the lock while it writes what the socket takes at once. With
 // borrowed, the rest is copied, since its memory is about to be given back.
-func (c *Conn) tryWrite(borrowed bool) {
-	out := c.takeOutput()
+func (c *Conn) tryWriteLocked(borrowed bool) {
+	out := c.beginWriteLocked()
 	c.mu.Unlock()
 	out.rest = c.sock.TryWrite(out.vector())
 	if len(out.rest) == 0 {
@@ -120,36 +146,46 @@ func (c *Conn) tryWrite(borrowed bool) {
 		out.copyRest()
 	}
 	c.mu.Lock()
-	c.unsent = out
-	c.wrote()
+	c.writer.unsent = out
+	c.endWriteLocked()
 }
 
-func (c *Conn) takeOutput() *outbox {
-	out := c.unsent
-	if c.unsent = nil; out == nil {
-		out, c.out, c.control = c.out, nil, 0
+// beginWriteLocked takes the next write, of which there must be one.
+func (c *Conn) beginWriteLocked() *outbox {
+	w := &c.writer
+	out := w.unsent
+	w.unsent = nil
+	if out == nil {
+		out = w.out
+		w.out = nil
+		c.payCreditLocked(out.frames)
 	}
-	c.writing, c.inFlight = true, out.len()
-	c.config.Budget.add(c.inFlight)
-	if c.client != nil && c.inFlight >= highWater {
-		c.client.openers.wakeFirst()
+	w.state = writing
+	w.inFlight = out.len()
+	if w.inFlight >= highWater {
+		c.role.roomLocked()
 	}
 	return out
 }
 
-func (c *Conn) wrote() {
-	c.config.Budget.add(-c.inFlight)
-	c.writing, c.inFlight = false, 0
-	c.finishIfDone()
+func (c *Conn) endWriteLocked() {
+	w := &c.writer
+	w.state = idle
+	w.inFlight = 0
+	if w.account != nil {
+		w.account.Sent(c.unwrittenLocked(), quota.SharedTurn)
+	}
+	c.finishIfDoneLocked()
 }
 
-func (c *Conn) dropOutput() {
-	for _, out := range []*outbox{c.out, c.unsent} {
-		if out != nil {
-			out.free()
-		}
-	}
-	c.out, c.unsent = nil, nil
+// shutWriterLocked drops what is left to write. Nobody may be writing.
+func (c *Conn) shutWriterLocked() {
+	w := &c.writer
+	w.state = shut
+	w.out.free()
+	w.unsent.free()
+	w.out, w.unsent = nil, nil
+	w.account.Close()
 }
 
 type flushTask Conn
@@ -157,55 +193,58 @@ type flushTask Conn
 // Run writes until nothing is left.
 func (t *flushTask) Run() {
 	c := (*Conn)(t)
+	w := &c.writer
 	c.mu.Lock()
-	if c.gather {
-		c.gather = false
+	if w.gather {
+		w.gather = false
 		c.mu.Unlock()
 		runtime.Gosched()
 		c.mu.Lock()
 	}
-	c.scheduled = false
-	for !c.writing && !c.shut {
-		if c.pump(); c.out == nil && c.unsent == nil {
+	if w.state == scheduled {
+		w.state = idle
+	}
+	for w.state == idle {
+		c.pumpLocked()
+		if w.out == nil && w.unsent == nil {
 			break
 		}
-		out := c.takeOutput()
-		c.mu.Unlock()
-		err := c.sock.WriteAll(out.vector())
-		out.free()
-		c.mu.Lock()
-		if err != nil {
-			c.writeFailed(err)
-		}
-		c.wrote()
+		c.writeLocked()
 	}
-	if c.writing || c.err == nil {
+	if lastWritten := w.state == idle && !c.openLocked(); !lastWritten {
 		c.mu.Unlock()
 		return
 	}
-	c.dropOutput()
-	already := c.shut && !c.hangUp
-	hangUp := c.hangUp || c.client != nil
-	c.shut = true
-	if !already && !c.readDone && errors.Is(c.err, stream.ErrDrained) {
-		c.closer.Reset(c.lingerTime())
-	}
+	c.shutWriterLocked()
+	how := c.ending.haste
 	c.mu.Unlock()
-	switch {
-	case hangUp:
-		_ = c.sock.Close() // the reader reports why
-	case !already:
-		// The reader goes on until the peer closes, so that no TCP reset
-		// destroys the last replies.
-		c.sock.CloseWrite()
+	c.afterLastWrite(how)
+}
+
+// writeLocked releases the lock while it waits for the socket to take the next write.
+func (c *Conn) writeLocked() {
+	out := c.beginWriteLocked()
+	c.writer.account.Queued(c.unwrittenLocked(), quota.SharedTurn)
+	c.mu.Unlock()
+	err := c.sock.WriteAll(out.vector())
+	out.free()
+	c.mu.Lock()
+	c.endWriteLocked()
+	if err == nil {
+		return
+	}
+	c.shutWriterLocked()
+	// The reader gets a moment to deliver what the peer sent before it went away,
+	// which may say why.
+	if c.ending.phase < closed {
+		time.AfterFunc(lastWordTimeout, func() { c.Abort(err) })
 	}
 }
 
-// writeFailed leaves the reader a moment to deliver what the peer sent before
-// it went away, which may say why.
-func (c *Conn) writeFailed(err error) {
-	c.shut = true
-	if !c.readDone {
-		c.aborter = time.AfterFunc(closeTimeout/10, func() { c.Abort(err) })
-	}
+type writeObserver Conn
+
+// WriteProgressed implements socket.Observer.
+func (o *writeObserver) WriteProgressed() {
+	o.writer.progress.Add(1)
+	o.writer.client.Moved()
 }

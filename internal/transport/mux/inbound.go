@@ -1,8 +1,6 @@
 package mux
 
 import (
-	"io"
-
 	"github.com/godwit/godwit/internal/h2wire"
 	"github.com/godwit/godwit/internal/stream"
 )
@@ -11,8 +9,8 @@ import (
 
 // find returns an open stream, or nil for a closed one.
 func (c *Conn) find(id uint32) (*Stream, error) {
-	if c.recent != nil && c.recent.id == id {
-		return c.recent, nil
+	if recent := c.reader.recent; recent != nil && recent.id == id {
+		return recent, nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -20,28 +18,28 @@ func (c *Conn) find(id uint32) (*Stream, error) {
 	if s == nil && (id > c.lastID || id%2 == 0) {
 		return nil, Violationf(stream.ProtocolError, "frame for idle stream %d", id) // RFC 9113, section 5.1
 	}
-	c.recent = s
+	c.reader.recent = s
 	return s, nil
 }
 
 // OnFault resets one stream for a fault of the peer's.
 func (c *Conn) OnFault(id uint32, code stream.Code, reason string) error {
-	c.recent = nil
+	c.reader.recent = nil
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s := c.streams[id]; s != nil {
-		c.resetStream(s, &stream.ResetError{Code: code, Reason: reason})
+		c.resetStreamLocked(s, &stream.ResetError{Code: code, Reason: reason})
 	} else {
-		c.sendReset(id, code)
+		c.sendResetLocked(id, code)
 	}
-	c.control++
-	return c.checkControlQueue()
+	return c.countAnswerLocked()
 }
 
 // OnBadPriority is OnFault for a stream in any state. An idle one may not be
 // reset (RFC 9113, section 6.4), so then the connection ends.
 func (c *Conn) OnBadPriority(id uint32, code stream.Code, reason string) error {
-	switch s, err := c.find(id); {
+	s, err := c.find(id)
+	switch {
 	case err != nil:
 		return &Violation{Code: code, Reason: reason}
 	case s == nil:
@@ -54,7 +52,7 @@ func (c *Conn) OnBadPriority(id uint32, code stream.Code, reason string) error {
 // ours are dropped in silence (RFC 9113, section 5.1).
 func (c *Conn) onClosed(id uint32) error {
 	c.mu.Lock()
-	crossed := id <= c.lastReset || c.err != nil || c.server != nil && id > c.server.lastAccepted
+	crossed := id <= c.lastReset || !c.openLocked() || c.role.ignoresLocked(id)
 	c.mu.Unlock()
 	if crossed {
 		return nil
@@ -64,38 +62,28 @@ func (c *Conn) onClosed(id uint32) error {
 
 // OnBlock takes a head or trailers.
 func (c *Conn) OnBlock(id uint32, block *h2wire.Block, end bool) error {
-	if c.server != nil && id > c.lastID { // on a server only the reader changes lastID
-		return c.accept(id, block, end)
-	}
-	s, err := c.find(id)
+	return c.role.onBlock(id, block, end)
+}
+
+// blockFault returns why an open stream cannot take a block, or NoError.
+func (s *Stream) blockFault(block *h2wire.Block) (code stream.Code, reason string) {
 	switch {
-	case err != nil:
-		return err
-	case s == nil && c.server != nil && block.HasPseudo():
-		code := stream.ProtocolError // RFC 9113, section 5.1.1
-		if id == c.lastID {
-			code = stream.StreamClosed
-		}
-		return Violationf(code, "request on stream %d, which is closed", id)
-	case s == nil:
-		return c.onClosed(id)
 	case s.peerEnded.Load():
-		return c.OnFault(id, stream.StreamClosed, "HEADERS after the end of the stream")
+		return stream.StreamClosed, "HEADERS after the end of the stream"
 	case block.TooLarge:
-		return c.OnFault(id, stream.FrameSizeError, "header list is larger than the limit")
-	case s.head == nil: // only the reader sets it
-		return c.onResponse(s, block, end)
-	case !end:
-		return c.OnFault(id, stream.ProtocolError, "trailers that do not end the stream")
-	case block.TrailersFault() != "":
-		return c.OnFault(id, stream.ProtocolError, block.TrailersFault())
-	case c.server != nil && block.HasConnectionField():
-		return c.OnFault(id, stream.ProtocolError, "connection-specific field in trailers")
+		return stream.FrameSizeError, "header list is larger than the limit"
 	}
-	if s.caller != nil {
-		s.caller.trailersLen = block.Head.WireLen
+	return stream.NoError, ""
+}
+
+func (c *Conn) onTrailers(s *Stream, block *h2wire.Block, end bool) error {
+	if !end {
+		return c.OnFault(s.id, stream.ProtocolError, "trailers that do not end the stream")
 	}
-	return c.deliver(s, nil, 0, block.Head.Fields, true)
+	if fault := block.TrailersFault(); fault != "" {
+		return c.OnFault(s.id, stream.ProtocolError, fault)
+	}
+	return c.deliver(s, arrival{trailers: block.Head.Fields, end: true})
 }
 
 // OnData takes a frame's data. size is what it counts for in flow control,
@@ -105,81 +93,33 @@ func (c *Conn) OnData(id uint32, data []byte, size int, end bool) error {
 	if err != nil {
 		return err
 	}
-	c.countData(size)
+	c.reader.received += int64(size)
 	switch {
 	case s == nil:
 		return c.onClosed(id)
 	case s.peerEnded.Load():
 		return c.OnFault(id, stream.StreamClosed, "DATA after the end of the stream")
-	case s.head == nil:
+	case s.head == nil: // Only the reader sets it.
 		return c.OnFault(id, stream.ProtocolError, "DATA before the response's head")
 	}
-	return c.deliver(s, data, size, nil, end)
-}
-
-func (c *Conn) deliver(s *Stream, data []byte, size int, trailers []stream.Field, end bool) error {
-	s.mu.Lock()
-	if s.recvWindow -= int64(size); s.recvWindow < 0 {
-		s.mu.Unlock()
-		return c.OnFault(s.id, stream.FlowControlError, "more DATA than the window allows")
+	if !end {
+		c.probeIfDue()
 	}
-	if s.remaining >= 0 { // RFC 9113, section 8.1.1
-		if s.remaining -= int64(len(data)); s.remaining < 0 || end && s.remaining > 0 {
-			s.mu.Unlock()
-			return c.OnFault(s.id, stream.ProtocolError, "the body's length is not its content-length")
-		}
-	}
-	if s.recvErr == nil && len(data) > 0 {
-		s.store(data)
-	}
-	if end {
-		s.peerEnded.Store(true)
-		if s.recvErr == nil {
-			s.recvErr, s.trailers = io.EOF, trailers
-		}
-	}
-	if end || s.in.len() >= s.want {
-		c.wakeReaders(s)
-	}
-	credit := s.credit()
-	s.mu.Unlock()
-
-	s.sendCredit(credit)
-	if end && c.client != nil {
-		c.responseEnded(s)
-	}
-	return nil
-}
-
-// store keeps data for the stream's reader. s.mu is held.
-func (s *Stream) store(data []byte) {
-	budget := s.conn.config.Budget
-	if s.in.len() >= streamBacklog && budget.Exhausted() {
-		s.stopRecv(stream.ErrOverloaded)
-		return
-	}
-	budget.add(len(data))
-	s.in.add(data, forecast{want: s.want, remaining: s.remaining})
-}
-
-func (c *Conn) wakeReaders(s *Stream) {
-	if s.readers.last != nil {
-		c.woken++
-		s.readers.wake()
-	}
+	return c.deliver(s, arrival{data: data, size: size, end: end})
 }
 
 // OnReset takes the peer's reset of a stream.
 func (c *Conn) OnReset(id uint32, code stream.Code) error {
 	s, err := c.find(id)
-	if c.recent = nil; s == nil {
+	if s == nil {
 		return err
 	}
+	c.reader.recent = nil
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !s.closed {
+	if s.state != gone {
 		c.stats.resetsReceived++
-		c.closeStream(s, &stream.ResetError{Code: code, Remote: true})
+		c.closeStreamLocked(s, &stream.ResetError{Code: code, Remote: true})
 	}
 	return nil
 }
@@ -188,39 +128,73 @@ func (c *Conn) OnReset(id uint32, code stream.Code) error {
 func (c *Conn) OnSettings(s Settings) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.err != nil {
+	if !c.openLocked() {
 		return nil
 	}
 	if s.StreamWindow >= 0 {
-		if err := c.setPeerWindow(s.StreamWindow); err != nil {
+		err := c.setPeerWindowLocked(s.StreamWindow)
+		if err != nil {
 			return err
 		}
 	}
 	if s.MaxFrameSize >= 0 {
-		c.peerFrame = int(min(s.MaxFrameSize, quantum))
+		c.peer.frameSize = int(min(s.MaxFrameSize, quantum))
 	}
 	if s.MaxHeaderList >= 0 {
-		c.peerHeadList = s.MaxHeaderList
+		c.peer.headList = s.MaxHeaderList
 	}
-	c.framer.AcceptSettings(c.controlFrame(), s)
-	if c.client != nil {
-		c.onServerSettings(s)
-	} else if !c.greeted {
-		stopTimer(c.server.handshake)
-		c.server.handshake = nil
-	}
-	c.greeted = true
-	return c.checkControlQueue()
+	c.framer.AcceptSettings(c.tailLocked(), s)
+	c.role.onSettingsLocked(s, !c.reader.greeted)
+	c.reader.greeted = true
+	return c.countAnswerLocked()
 }
 
 // OnGoAway takes the peer's notice that the connection is ending.
 func (c *Conn) OnGoAway(last uint32, code stream.Code, debug string) {
 	c.sock.ExpectEnd()
-	c.recent = nil
+	c.reader.recent = nil
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stats.goAwayReceived = describeGoAway(code, debug)
-	if c.client != nil {
-		c.onServerGoAway(last, &stream.GoAwayError{Code: code, Debug: debug})
-	}
+	c.role.onGoAwayLocked(last, &stream.GoAwayError{Code: code, Debug: debug})
 }
+
+// OnPing takes a ping or the answer to one.
+func (c *Conn) OnPing(data uint64, ack bool) error {
+	if ack && data == pingProbe {
+		c.onProbeAnswered()
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.openLocked() {
+		return nil
+	}
+	if !ack {
+		c.framer.Ping(c.tailLocked(), data, true)
+		c.writer.out.answers++
+	}
+	err := c.role.onPingLocked(data, ack)
+	if err != nil {
+		return err
+	}
+	return c.checkAnswersLocked()
+}
+
+// countAnswerLocked notes a frame that the peer can provoke at will. Those are the
+// only frames that count as its flood.
+func (c *Conn) countAnswerLocked() error {
+	if c.writer.out != nil {
+		c.writer.out.answers++
+	}
+	return c.checkAnswersLocked()
+}
+
+func (c *Conn) checkAnswersLocked() error {
+	if c.writer.out != nil && c.writer.out.answers > maxUnreadAnswers {
+		return errUnreadAnswers
+	}
+	return nil
+}
+
+var errUnreadAnswers = Violationf(stream.EnhanceYourCalm, "more than %d control frames are waiting to be read", maxUnreadAnswers)

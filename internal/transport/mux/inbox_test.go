@@ -34,7 +34,7 @@ func TestInboxKeepsItsBytesWhateverItGuesses(t *testing.T) {
 			if added < len(sent) && r.IntN(8) > 0 {
 				frame := sent[added:min(added+1+r.IntN(1<<(10+r.IntN(9))), len(sent))]
 				added += len(frame)
-				in.add(frame, forecast{want: want * r.IntN(2), remaining: []int64{-1, int64(len(sent) - added)}[seed%2]})
+				in.add(frame, forecast{want: want * r.IntN(2), remaining: []int64{-1, int64(len(sent) - added)}[seed%2], window: 1 << r.IntN(22)})
 				continue
 			}
 			held = in.take(held, want)
@@ -57,7 +57,7 @@ func TestInboxGivesEachLargeMessageABufferOfItsOwn(t *testing.T) {
 	messages := [][]byte{enveloped(300_000, 1), enveloped(buffer.MinFitted, 2), enveloped(1<<20, 3)}
 	var in inbox
 	for sent := bytes.NewBuffer(bytes.Join(messages, nil)); sent.Len() > 0; {
-		in.add(sent.Next(16<<10), forecast{remaining: -1})
+		in.add(sent.Next(16<<10), forecast{remaining: -1, window: 2 << 20})
 	}
 	for i, message := range messages {
 		if got := in.take(nil, envelope.PrefixLen); !bytes.Equal(got.Bytes(), message) {

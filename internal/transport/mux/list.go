@@ -1,28 +1,28 @@
 package mux
 
 // A list is a queue of streams that any of them can leave at once. A stream is
-// in one list at most.
+// in one list at most. Conn.mu guards it.
 type list struct {
 	first, last *Stream
-	len         int
 }
 
+// push leaves a stream that is in a list already where it is.
 func (l *list) push(s *Stream) {
-	if s.listed {
+	if s.list != nil {
 		return
 	}
-	s.listed, s.prev = true, l.last
+	s.list, s.prev = l, l.last
 	if l.last == nil {
 		l.first = s
 	} else {
 		l.last.next = s
 	}
 	l.last = s
-	l.len++
 }
 
-func (l *list) remove(s *Stream) {
-	if !s.listed {
+func (s *Stream) leaveList() {
+	l := s.list
+	if l == nil {
 		return
 	}
 	if s.prev == nil {
@@ -35,12 +35,5 @@ func (l *list) remove(s *Stream) {
 	} else {
 		s.next.prev = s.prev
 	}
-	s.listed, s.prev, s.next = false, nil, nil
-	l.len--
-}
-
-func (l *list) pop() *Stream {
-	s := l.first
-	l.remove(s)
-	return s
+	s.list, s.prev, s.next = nil, nil, nil
 }

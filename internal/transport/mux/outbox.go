@@ -13,6 +13,10 @@ type outbox struct {
 	borrowed int
 	pieces   [][]byte
 	rest     [][]byte // of pieces, after a write that took only some
+
+	// These count frames that nothing else bounds.
+	answers int // that the peer provoked
+	resets  int
 }
 
 // A loan is data to be written from where it lies, after the first at bytes of
@@ -53,7 +57,8 @@ func (o *outbox) vector() [][]byte {
 		if l.at > from {
 			o.pieces = append(o.pieces, frames[from:l.at])
 		}
-		o.pieces, from = append(o.pieces, l.data), l.at
+		o.pieces = append(o.pieces, l.data)
+		from = l.at
 	}
 	if from < len(frames) {
 		o.pieces = append(o.pieces, frames[from:])
@@ -76,6 +81,9 @@ func (o *outbox) copyRest() {
 }
 
 func (o *outbox) free() {
+	if o == nil {
+		return
+	}
 	for _, l := range o.loans {
 		l.owner.Free()
 	}

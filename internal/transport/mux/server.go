@@ -2,7 +2,7 @@ package mux
 
 import (
 	"context"
-	"io"
+	"errors"
 	"math"
 	"net"
 	"time"
@@ -12,172 +12,213 @@ import (
 	"github.com/godwit/godwit/internal/worker"
 )
 
-const (
-	maxStreamID = math.MaxInt32
-	// accepting is above every id, since a client may use maxStreamID itself.
-	accepting = maxStreamID + 1
+const maxStreamID = math.MaxInt32
+
+var (
+	errHandshake = errors.New("timed out waiting for the peer's settings")
+	errEvicted   = errors.New("the client takes no replies, and the server is at its limit")
 )
 
-// serverState is what only a server's Conn has. Conn.mu guards all but handler
-// and link.
-type serverState struct {
+// A Server is a server's end of a connection.
+type Server struct {
+	Conn
 	handler stream.Handler
 	link    stream.Link
 
-	waiting list // accepted streams whose handlers have not started
-	running int
-
-	draining     chan struct{} // link.Draining, if that is not shared
-	drainReason  string
-	drainStarted bool
-	silent       bool   // the peer has sent nothing since the drain began
-	lastAccepted uint32 // accepting until the final GOAWAY
-
-	idleSince                  time.Duration
-	handshake, idle, age, wait *time.Timer
-
-	lastPing time.Duration
-	strikes  int
+	// Conn.mu guards the fields below.
+	waiting   list // accepted streams whose handlers have not started
+	running   int
+	handshake *time.Timer
+	drain     drain
+	pings     pingPolicy
+	// Replies have waited for the scheduled flush since this time, or it is 0.
+	flushDueSince time.Duration
 }
 
-// NewServer returns a server's end of a connection, to be given a wire format
-// with Start. Whoever calls Drain closes link.Draining, which connections may
-// share to save memory; one that can drain by itself replaces it with its own.
-func NewServer(name string, nc net.Conn, config *Config, link stream.Link, handler stream.Handler, pool *worker.Pool) *Conn {
-	c := newConn(name, nc, config)
-	c.server = &serverState{handler: handler, link: link, lastAccepted: accepting}
+// NewServer returns a connection that is to be given a wire format with Start. Whoever
+// calls Drain closes link.Draining, which connections may share to save memory; one
+// that can drain by itself replaces it with its own.
+func NewServer(name string, nc net.Conn, config *Config, link stream.Link, handler stream.Handler, pool *worker.Pool) *Server {
+	c := &Server{handler: handler, link: link}
+	c.init(name, nc, config, c)
 	if c.config.MaxIdle > 0 || c.config.MaxAge > 0 {
-		c.server.draining = make(chan struct{})
-		c.server.link.Draining = c.server.draining
+		c.drain.signal = make(chan struct{})
+		c.link.Draining = c.drain.signal
 	}
+	c.writer.client = link.Peer
+	c.writer.account = link.Peer.Open((*outputHolder)(c))
 	c.tasks.Attach(pool)
 	return c
 }
 
-// SetContext replaces the context of a server's link. It goes before Read.
-func (c *Conn) SetContext(ctx context.Context) { c.server.link.SetContext(ctx) }
+// An outputHolder is a connection as the holder of the frames that wait for its socket.
+type outputHolder Server
 
-// inspect returns the length that a request's body must have, or -1, and why the
-// request is malformed, or "".
-func (c *Conn) inspect(block *h2wire.Block) (length int64, fault string) {
-	if c.config.Tolerant {
-		return block.Tolerated()
+// Evict implements quota.Holder.
+func (c *outputHolder) Evict() { c.Abort(errEvicted) }
+
+// SetContext replaces the context of the link. It goes before Read.
+func (c *Server) SetContext(ctx context.Context) { c.link.SetContext(ctx) }
+
+// ExpectSettings ends the connection unless the client's first settings come by the
+// deadline. It goes between Start and Read.
+func (c *Server) ExpectSettings(deadline time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.openLocked() {
+		c.handshake = c.after(time.Until(deadline), func() { c.closeLocked(errHandshake, prompt) })
 	}
-	return block.ContentLength, block.RequestFault()
+}
+
+func (c *Server) startLocked(settings *Settings) {
+	settings.MaxStreams = int64(c.config.MaxStreams)
+	c.startAgeingLocked()
+}
+
+func (c *Server) onSettingsLocked(Settings, bool) {
+	stopTimer(c.handshake)
+	c.handshake = nil
+}
+
+// onGoAwayLocked has nothing to do, since a server opens no streams.
+func (*Server) onGoAwayLocked(uint32, *stream.GoAwayError) {}
+
+func (*Server) pingsLocked() bool { return true }
+func (*Server) roomLocked()       {}
+
+func (c *Server) onBlock(id uint32, block *h2wire.Block, end bool) error {
+	if id > c.lastID { // Only the reader changes lastID.
+		return c.accept(id, block, end)
+	}
+	s, err := c.find(id)
+	switch {
+	case err != nil:
+		return err
+	case s == nil && block.HasPseudo():
+		code := stream.ProtocolError // RFC 9113, section 5.1.1
+		if id == c.lastID {
+			code = stream.StreamClosed
+		}
+		return Violationf(code, "request on stream %d, which is closed", id)
+	case s == nil:
+		return c.onClosed(id)
+	}
+	if code, reason := s.blockFault(block); code != stream.NoError {
+		return c.OnFault(id, code, reason)
+	}
+	if block.HasConnectionField() {
+		return c.OnFault(id, stream.ProtocolError, "connection-specific field in trailers")
+	}
+	return c.onTrailers(s, block, end)
+}
+
+// inspect returns the length that a request's body must have, or -1, and the code
+// with which a faulty request is refused, or NoError.
+func (c *Server) inspect(block *h2wire.Block, end bool) (length int64, refusal stream.Code) {
+	var fault string
+	if c.config.Tolerant {
+		length, fault = block.Tolerated()
+	} else {
+		length, fault = block.ContentLength, block.RequestFault()
+	}
+	switch {
+	case block.TooLarge:
+		return length, stream.FrameSizeError
+	case fault != "" || end && length > 0:
+		return length, stream.ProtocolError
+	}
+	return length, stream.NoError
 }
 
 // accept opens a stream. Its handler starts once the frames that came with its
 // head have been read, so a small call has its message in hand.
-func (c *Conn) accept(id uint32, block *h2wire.Block, end bool) error {
+func (c *Server) accept(id uint32, block *h2wire.Block, end bool) error {
 	if id%2 == 0 {
 		return Violationf(stream.ProtocolError, "a client opened stream %d, which is even", id)
 	}
-	length, fault := c.inspect(block)
-	s := &Stream{conn: c, id: id, head: &block.Head, remaining: length, arrived: time.Duration(c.lastRead.Load())}
-	if end {
-		s.peerEnded.Store(true)
-		s.recvErr = io.EOF
-	}
-	c.recent = nil
+	length, refusal := c.inspect(block, end)
+	s := c.newStream(id, &block.Head, length, end)
+	c.reader.recent = nil
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastID = id
-	var refusal stream.Code
-	switch {
-	case c.err != nil || id > c.server.lastAccepted: // RFC 9113, section 6.8
-		return nil
-	case block.TooLarge:
-		refusal = stream.FrameSizeError
-	case fault != "" || end && length > 0:
-		refusal = stream.ProtocolError
-	case len(c.streams) >= c.config.MaxStreams:
-		refusal = stream.RefusedStream
-	default:
-		s.sendWindow, s.recvWindow = c.peerWindow, int64(c.window.Load())
-		c.addStream(s)
-		c.recent = s
-		c.server.waiting.push(s)
-		c.stats.streams++
+	if !c.openLocked() || c.ignoresLocked(id) { // RFC 9113, section 6.8
 		return nil
 	}
-	c.sendReset(id, refusal)
-	c.control++
-	return c.checkControlQueue()
+	if c.hoardsResetsLocked() {
+		return errUnreadAnswers
+	}
+	if refusal == stream.NoError && len(c.streams) >= c.config.MaxStreams {
+		refusal = stream.RefusedStream
+	}
+	if refusal != stream.NoError {
+		c.sendResetLocked(id, refusal)
+		return c.countAnswerLocked()
+	}
+	s.account = c.link.Peer.Open(s)
+	c.addStreamLocked(&s.Stream)
+	c.waiting.push(&s.Stream)
+	c.reader.recent = &s.Stream
+	return nil
 }
 
-// dispatch starts handlers. A reset stream keeps its handler's slot until the
+// hoardsResetsLocked reports whether the client opens streams without reading how the
+// earlier ones ended. A reset frees its stream's slot, so nothing else bounds them. An
+// honest client cannot know that yet, and has few more waiting than it has slots.
+func (c *Server) hoardsResetsLocked() bool {
+	out := c.writer.out
+	return out != nil && out.resets > maxUnreadAnswers && out.resets/2 > c.config.MaxStreams
+}
+
+func (c *Server) framesReadLocked() { c.dispatchLocked() }
+
+// dispatchLocked starts handlers. A reset stream keeps its handler's slot until the
 // handler returns; otherwise a peer could start unbounded work by opening and
 // cancelling streams in a loop.
-func (c *Conn) dispatch() {
-	for s := c.server; s.waiting.len > 0 && s.running < c.config.MaxStreams; s.running++ {
-		c.tasks.Push((*handlerTask)(s.waiting.pop()))
+func (c *Server) dispatchLocked() {
+	for c.waiting.first != nil && c.running < c.config.MaxStreams {
+		s, _ := c.waiting.first.side.(*serverStream)
+		s.leaveList()
+		c.running++
+		c.tasks.Push((*handlerTask)(s))
 	}
 }
 
-type handlerTask Stream
+func (c *Server) busyLocked() bool { return c.running > 0 }
 
-func (t *handlerTask) Run() {
-	s := (*Stream)(t)
-	defer s.handlerReturned()
-	s.conn.server.handler.ServeStream(s)
+func (c *Server) planEndLocked() flushPlan {
+	if c.writer.state != scheduled {
+		c.flushDueSince = 0
+		if c.writer.state == idle && c.tasks.Empty() {
+			return atOnce
+		}
+		return behindTasks
+	}
+	// Replies are waiting for the flush, behind handlers that may not be quick.
+	t := now()
+	if c.flushDueSince == 0 {
+		c.flushDueSince = t
+	}
+	if t-c.flushDueSince < maxFlushDelay {
+		return behindTasks
+	}
+	c.flushDueSince = 0
+	return aheadOfTasks
 }
 
-func (s *Stream) handlerReturned() {
-	s.StopRecv(stream.ErrEnded)
-	c := s.conn
-	c.mu.Lock()
-	defer c.flushAndUnlock()
-	if !s.ending && !s.closed {
-		c.resetStream(s, &stream.ResetError{Code: stream.InternalError})
-	}
-	limited := c.server.running == c.config.MaxStreams
-	if c.server.running--; limited {
-		c.dispatch()
-	}
-	c.finishIfDone()
+func (c *Server) closingLocked(cause error) error {
+	stopTimer(c.handshake)
+	c.drain.stopTimers()
+	return cause
 }
 
-// Request implements stream.Server.
-func (s *Stream) Request() *stream.Head { return s.head }
-
-// Link implements stream.Server.
-func (s *Stream) Link() *stream.Link { return &s.conn.server.link }
-
-// Arrived implements stream.Queued.
-func (s *Stream) Arrived() time.Time {
-	// The wall clock is read afresh, since it may have been set since epoch.
-	t := time.Now()
-	return t.Add(s.arrived - t.Sub(epoch))
-}
-
-// Unblock implements stream.Unblocker.
-func (s *Stream) Unblock() {
-	s.conn.mu.Lock()
-	defer s.conn.mu.Unlock()
-	if s.unblocked = true; s.backlog != nil {
-		s.backlog.senders.wake()
+func (c *Server) onPingLocked(data uint64, ack bool) error {
+	if !ack {
+		return c.policePingLocked()
 	}
-}
-
-// Complete implements stream.Server.
-func (s *Stream) Complete() bool { return s.peerEnded.Load() }
-
-// Watch implements stream.Server.
-func (s *Stream) Watch(w stream.Watcher) {
-	s.mu.Lock()
-	cause := s.aborted
-	if cause == nil {
-		s.watcher = w
+	if data == pingDrain {
+		c.drainPingAnsweredLocked()
 	}
-	s.mu.Unlock()
-	if cause != nil {
-		w.Aborted(cause)
-	}
-}
-
-func (c *Conn) lastAccepted() uint32 {
-	if c.server == nil {
-		return 0
-	}
-	return min(c.lastID, c.server.lastAccepted)
+	return nil
 }

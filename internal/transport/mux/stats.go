@@ -6,7 +6,6 @@ import "github.com/godwit/godwit/internal/stream"
 type counters struct {
 	streams                    uint64
 	resetsSent, resetsReceived uint64
-	recvWindow                 int // a copy of the reader's
 	goAwaySent, goAwayReceived string
 }
 
@@ -14,14 +13,14 @@ type counters struct {
 func (c *Conn) Stats() stream.ConnStats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	queued := c.out.len() + c.inFlight
+	queued := c.unwrittenLocked()
 	for _, s := range c.streams {
 		queued += s.backlog.len()
 	}
 	return stream.ConnStats{
 		Transport: c.name, Local: c.sock.LocalAddr(), Remote: c.sock.RemoteAddr(),
 		Streams: len(c.streams), TotalStreams: c.stats.streams,
-		SendWindow: int(c.sendWindow), RecvWindow: c.stats.recvWindow, StreamWindow: int(c.window.Load()), QueuedBytes: queued,
+		SendWindow: int(c.peer.connWindow), RecvWindow: c.connWindowLocked(), StreamWindow: c.opening.size, QueuedBytes: queued,
 		ResetsSent: c.stats.resetsSent, ResetsReceived: c.stats.resetsReceived,
 		GoAwaySent: c.stats.goAwaySent, GoAwayReceived: c.stats.goAwayReceived,
 	}

@@ -8,12 +8,12 @@ import (
 // waiters is a condition variable whose waits a context can end. Its user's
 // lock guards it.
 type waiters struct {
-	last *waiter // of a ring, whose next is the first
+	first *waiter // of a doubly linked ring, so that any waiter can leave at once
 }
 
 type waiter struct {
-	woken chan struct{}
-	next  *waiter
+	woken      chan struct{}
+	prev, next *waiter // nil once it has been woken
 }
 
 // A waiterStock keeps a connection's unused waiters. A global pool would carry
@@ -42,7 +42,8 @@ func (s *waiterStock) put(w *waiter) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.len < maxStockedWaiters {
-		w.next, s.first = s.first, w
+		w.next = s.first
+		s.first = w
 		s.len++
 	}
 }
@@ -50,61 +51,72 @@ func (s *waiterStock) put(w *waiter) {
 // wait releases mu until it is woken or ctx is done.
 func (q *waiters) wait(ctx context.Context, mu *sync.Mutex, stock *waiterStock) error {
 	w := stock.get()
-	if w.next = w; q.last != nil {
-		w.next, q.last.next = q.last.next, w
-	}
-	q.last = w
+	q.add(w)
 	mu.Unlock()
-
-	cancelled := false
-	if done := ctx.Done(); done == nil {
-		<-w.woken
-	} else {
-		select {
-		case <-w.woken:
-		case <-done:
-			cancelled = true
-		}
-	}
-
+	woken := w.sleep(ctx)
 	mu.Lock()
 	defer stock.put(w)
-	if !cancelled {
+	switch {
+	case woken:
 		return nil
-	}
-	if w.next == nil { // woken meanwhile, which must not be lost
+	case w.prev == nil: // It was woken meanwhile, which must not be lost.
 		<-w.woken
 		return nil
 	}
-	before := q.last
-	for before.next != w {
-		before = before.next
-	}
-	q.unlink(before)
+	q.remove(w)
 	return ctx.Err()
 }
 
-// unlink removes and returns the waiter after before.
-func (q *waiters) unlink(before *waiter) *waiter {
-	w := before.next
-	before.next = w.next
-	if w == before {
-		q.last = nil
-	} else if w == q.last {
-		q.last = before
+// sleep reports whether w was woken before ctx was done.
+func (w *waiter) sleep(ctx context.Context) bool {
+	done := ctx.Done()
+	if done == nil {
+		<-w.woken
+		return true
 	}
-	w.next = nil
-	return w
+	select {
+	case <-w.woken:
+		return true
+	case <-done:
+		return false
+	}
+}
+
+func (q *waiters) empty() bool { return q.first == nil }
+
+func (q *waiters) add(w *waiter) {
+	if q.first == nil {
+		w.prev, w.next = w, w
+		q.first = w
+		return
+	}
+	w.prev, w.next = q.first.prev, q.first
+	w.prev.next = w
+	w.next.prev = w
+}
+
+func (q *waiters) remove(w *waiter) {
+	w.prev.next = w.next
+	w.next.prev = w.prev
+	switch {
+	case w.next == w:
+		q.first = nil
+	case q.first == w:
+		q.first = w.next
+	}
+	w.prev, w.next = nil, nil
 }
 
 func (q *waiters) wakeFirst() {
-	if q.last != nil {
-		q.unlink(q.last).woken <- struct{}{}
+	w := q.first
+	if w != nil {
+		q.remove(w)
+		w.woken <- struct{}{}
 	}
 }
 
 func (q *waiters) wake() {
-	for q.last != nil {
+	for !q.empty() {
 		q.wakeFirst()
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/stream"
 	"github.com/godwit/godwit/internal/transport/mux"
 )
@@ -61,9 +62,9 @@ func (f Format) playClient(t *testing.T, steps []byte) {
 	near, far := net.Pipe()
 	s := &script{steps: steps, conn: near, client: true}
 	config := s.config()
-	config.Budget = &mux.Budget{Limit: 200_000}
+	ledger := quota.NewLedger(quota.Limits{Bytes: 200_000})
 	var running atomic.Int64
-	server := f.serve(far, config, func(st stream.Server) {
+	server := f.serve(far, config, ledger, func(st stream.Server) {
 		defer running.Add(-1)
 		if n := running.Add(1); n > int64(config.MaxStreams) {
 			t.Errorf("%d handlers run under a limit of %d", n, config.MaxStreams)
@@ -80,7 +81,7 @@ func (f Format) playClient(t *testing.T, steps []byte) {
 	}
 	s.play(f)
 	<-server.Done()
-	if used := config.Budget.Used(); used != 0 {
+	if used := ledger.Bytes(); used != 0 {
 		t.Errorf("%d bytes are still counted", used)
 	}
 	time.Sleep(time.Minute) // for the connection's last timers
@@ -128,7 +129,7 @@ func (f Format) playServer(t *testing.T, steps []byte) {
 	s := &script{steps: steps, conn: far}
 	config := s.config()
 	client := mux.NewClient("test", near, &config)
-	f.Start(client)
+	f.Start(&client.Conn)
 	go func() { _ = client.Greet(context.Background()) }() // Open meets any failure too
 
 	var cancels []context.CancelFunc
@@ -158,7 +159,7 @@ func (f Format) playServer(t *testing.T, steps []byte) {
 	time.Sleep(time.Minute) // for the connection's last timers
 }
 
-func (s *script) call(ctx context.Context, t *testing.T, client *mux.Conn, manner byte) {
+func (s *script) call(ctx context.Context, t *testing.T, client *mux.Client, manner byte) {
 	data := pattern{}
 	st, err := client.Open(ctx, stream.Batch{Head: request("/"), Data: data.take(edges[manner>>2%12]), End: manner&1 != 0})
 	if err != nil {

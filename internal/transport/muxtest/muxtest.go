@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"github.com/godwit/godwit/internal/buffer"
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/stream"
 	"github.com/godwit/godwit/internal/transport/mux"
 	"github.com/godwit/godwit/internal/worker"
@@ -26,10 +27,10 @@ type handlerFunc func(stream.Server)
 func (f handlerFunc) ServeStream(s stream.Server) { f(s) }
 
 // serve runs a server on nc. Its workers end with the connection.
-func (f Format) serve(nc net.Conn, config mux.Config, handler handlerFunc) *mux.Conn {
+func (f Format) serve(nc net.Conn, config mux.Config, ledger *quota.Ledger, handler handlerFunc) *mux.Server {
 	pool := worker.NewPool()
-	c := mux.NewServer("test", nc, &config, stream.Link{Context: context.Background()}, handler, pool)
-	f.Start(c)
+	c := mux.NewServer("test", nc, &config, stream.Link{Context: context.Background(), Peer: ledger.NewPeer(nil)}, handler, pool)
+	f.Start(&c.Conn)
 	go c.Read(nil, func(error) {
 		<-c.Done()
 		pool.Close()

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/godwit/godwit/internal/buffer"
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/stream"
 	"github.com/godwit/godwit/internal/transport/memory"
 	"github.com/godwit/godwit/internal/transport/mux"
@@ -129,7 +130,7 @@ func (p plan) serve(t *testing.T, s stream.Server) {
 	_ = s.Send(stream.Batch{Trailers: p.fields, End: true})
 }
 
-func (p plan) call(t *testing.T, c *mux.Conn) {
+func (p plan) call(t *testing.T, c *mux.Client) {
 	head := request("/" + strconv.FormatUint(p.key, 10))
 	head.Fields = p.fields
 	s, err := c.Open(context.Background(), stream.Batch{Head: head})
@@ -185,9 +186,10 @@ func (f Format) traffic(t *testing.T, seed uint64) {
 		near, far = socketPair(t, r.IntN(2) == 0)
 	}
 	config := windows()
-	config.MaxStreams, config.Budget = 1+r.IntN(12), &mux.Budget{Limit: 1 << 40}
+	config.MaxStreams = 1 + r.IntN(12)
+	ledger := quota.NewLedger(quota.Limits{Bytes: 1 << 40})
 	var running atomic.Int64
-	server := f.serve(far, config, func(s stream.Server) {
+	server := f.serve(far, config, ledger, func(s stream.Server) {
 		defer running.Add(-1)
 		if n := running.Add(1); n > int64(config.MaxStreams) {
 			t.Errorf("%d handlers run under a limit of %d", n, config.MaxStreams)
@@ -200,7 +202,7 @@ func (f Format) traffic(t *testing.T, seed uint64) {
 	})
 	clientConfig := windows()
 	client := mux.NewClient("test", near, &clientConfig)
-	f.Start(client)
+	f.Start(&client.Conn)
 	if err := client.Greet(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -217,11 +219,11 @@ func (f Format) traffic(t *testing.T, seed uint64) {
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
 		c, s := client.Stats(), server.Stats()
 		if c.Streams+s.Streams+c.QueuedBytes+s.QueuedBytes == 0 && c.SendWindow == s.RecvWindow && s.SendWindow == c.RecvWindow &&
-			running.Load() == 0 && config.Budget.Used() == 0 {
+			running.Load() == 0 && ledger.Bytes() == 0 {
 			break
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("not at rest: client %+v, server %+v, %d handlers, %d bytes", c, s, running.Load(), config.Budget.Used())
+			t.Fatalf("not at rest: client %+v, server %+v, %d handlers, %d bytes", c, s, running.Load(), ledger.Bytes())
 		}
 	}
 	server.Drain()

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/peer"
 
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/stream"
 	"github.com/godwit/godwit/internal/tlsinfo"
 )
@@ -25,7 +26,10 @@ type Mounted struct {
 
 // Init must come before the other methods. The link's context keeps the values
 // that middleware added to the request's.
-func (m *Mounted) Init(w http.ResponseWriter, r *http.Request, draining <-chan struct{}) {
+func (m *Mounted) Init(w http.ResponseWriter, r *http.Request, draining <-chan struct{}, ledger *quota.Ledger) {
+	if own := Draining(r.Context()); own != nil { // The request's connection can drain by itself.
+		draining = own
+	}
 	local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
 	m.peer = peer.Peer{Addr: m.parseRemote(r.RemoteAddr, local), LocalAddr: local}
 	if r.TLS != nil {
@@ -34,6 +38,7 @@ func (m *Mounted) Init(w http.ResponseWriter, r *http.Request, draining <-chan s
 	m.link = stream.Link{
 		Context: peer.NewContext(r.Context(), &m.peer), Local: local, Remote: m.peer.Addr,
 		TLS: r.TLS, HTTPMajor: r.ProtoMajor, Draining: draining, CostlyWatch: true, PerRequest: true,
+		Peer: ledger.NewPeer(m.peer.Addr),
 	}
 	m.stream.init(w, r, &m.link)
 	m.stream.foreign = true
@@ -62,18 +67,11 @@ func growStack(at int) byte {
 }
 
 // Abort cancels the request and resets its stream.
-func (m *Mounted) Abort() {
-	s := &m.stream
-	s.mu.Lock()
-	s.aborted = true
-	cancel := s.cancelRoute
-	s.mu.Unlock()
-	if cancel != nil {
-		cancel()
-	}
-	s.Reset(stream.Cancel)
-	s.tellWatcher()
-}
+func (m *Mounted) Abort() { m.stream.abort() }
+
+// Overdue returns, after Serve, a channel that is closed when a handler that is still
+// running returns. It is nil if there is none.
+func (m *Mounted) Overdue() <-chan struct{} { return m.stream.overdue }
 
 func (m *Mounted) parseRemote(text string, local net.Addr) net.Addr {
 	addr, err := netip.ParseAddrPort(text)
@@ -103,7 +101,8 @@ func (s *requestStream) handOver(h http.Handler) {
 	if s.foreign { // its context knows nothing of our server's stop
 		ctx, cancel := context.WithCancel(WithDraining(r.Context(), s.link.Draining))
 		defer cancel()
-		if r, s.cancelRoute = r.WithContext(ctx), cancel; s.aborted {
+		r, s.cancelRoute = r.WithContext(ctx), cancel
+		if s.aborted {
 			cancel()
 		}
 		defer func() {

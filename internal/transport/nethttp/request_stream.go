@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/internal/buffer"
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/stream"
 	"github.com/godwit/godwit/internal/transport/http1"
 )
@@ -34,6 +35,9 @@ type requestStream struct {
 	fields [6]stream.Field
 	// foreign says that the http.Server is not ours.
 	foreign bool
+	account *quota.Account
+	// overdue is closed when a handler that was untethered returns. It is nil for others.
+	overdue <-chan struct{}
 
 	sendMu sync.Mutex // held through each Send; taken before mu
 
@@ -70,6 +74,8 @@ func (s *requestStream) init(w http.ResponseWriter, r *http.Request, link *strea
 }
 
 func (s *requestStream) serve(handler stream.Handler) {
+	s.account = s.link.Peer.Open(s)
+	defer s.account.Close()
 	handler.ServeStream(s)
 	if !s.finish() {
 		panic(http.ErrAbortHandler) // net/http's only way to reset a stream
@@ -78,6 +84,31 @@ func (s *requestStream) serve(handler stream.Handler) {
 
 func (s *requestStream) Request() *stream.Head { return &s.head }
 func (s *requestStream) Link() *stream.Link    { return s.link }
+
+func (s *requestStream) Account() *quota.Account { return s.account }
+func (*requestStream) HeadLimit() int64          { return stream.AssumedHeadLimit }
+
+// Tethered implements stream.Tethered. net/http ends a response only when its handler returns.
+func (*requestStream) Tethered(bool) bool { return true }
+
+// Untether implements stream.Tethered.
+func (s *requestStream) Untether(returned <-chan struct{}) { s.overdue = returned }
+
+// Evict implements quota.Holder.
+func (s *requestStream) Evict() { s.abort() }
+
+// abort cancels the request and resets its stream.
+func (s *requestStream) abort() {
+	s.mu.Lock()
+	s.aborted = true
+	cancel := s.cancelRoute
+	s.mu.Unlock()
+	if cancel != nil {
+		cancel()
+	}
+	s.Reset(stream.Cancel)
+	s.tellWatcher()
+}
 
 func (s *requestStream) Trailers() []stream.Field { return appendFields(nil, s.r.Trailer) }
 
@@ -90,7 +121,8 @@ func (s *requestStream) Complete() bool {
 func (s *requestStream) Watch(w stream.Watcher) {
 	s.mu.Lock()
 	late := s.aborted || s.r.Context().Err() != nil
-	if s.watcher = w; !late && !s.finished {
+	s.watcher = w
+	if !late && !s.finished {
 		s.unwatch = context.AfterFunc(s.r.Context(), s.tellWatcher)
 	}
 	s.mu.Unlock()
@@ -127,7 +159,7 @@ func (s *requestStream) Recv(held *buffer.Buf, want int) (*buffer.Buf, error) {
 		return held, err
 	}
 
-	held, err = stream.RecvFrom(s.r.Body, held, want)
+	held, err = stream.RecvCounted(s.account, s.r.Body, held, want)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -137,6 +169,8 @@ func (s *requestStream) Recv(held *buffer.Buf, want int) (*buffer.Buf, error) {
 	case err == nil || s.recvErr != nil:
 	case errors.Is(err, io.EOF):
 		s.recvErr, s.complete = io.EOF, true
+	case errors.Is(err, stream.ErrOverloaded):
+		s.recvErr = err
 	case tooLarge: // middleware's limit
 		s.recvErr = status.Error(codes.ResourceExhausted, err.Error())
 	case s.r.Context().Err() != nil:
@@ -181,8 +215,8 @@ func (s *requestStream) Reset(code stream.Code) {
 	_ = http.NewResponseController(s.w).SetWriteDeadline(longAgo) // without deadlines, Send ends when the client does
 }
 
-// Unblock implements stream.Unblocker. There is no queue to put a batch in, so
-// it bounds the wait instead. A write deadline could extend the http.Server's own.
+// Unblock bounds the wait, since there is no queue to put a batch in.
+// A write deadline could extend the http.Server's own.
 func (s *requestStream) Unblock() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -208,6 +242,7 @@ func (s *requestStream) Send(b stream.Batch) error {
 	s.mu.Unlock()
 
 	err := s.write(b)
+	s.account.Sent(0, quota.OwnTurn)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -265,15 +300,17 @@ func (s *requestStream) write(b stream.Batch) error {
 		} else if _, dated := header["Date"]; !dated {
 			header["Date"] = []string{http1.Date()} // net/http would format it anew
 		}
+		if !s.foreign && isClosed(s.link.Draining) {
+			header.Set("Connection", "close")
+		}
 		if s.r.ProtoMajor == 1 && b.Trailers != nil {
 			header.Set("Transfer-Encoding", "chunked")
 		}
 		s.w.WriteHeader(b.Head.Status)
 	}
-	if b.Data.Len() > 0 {
-		if _, err := s.w.Write(b.Data.Bytes()); err != nil {
-			return err
-		}
+	err := s.account.Write(s.w, b.Data.Bytes(), b.End)
+	if err != nil {
+		return err
 	}
 	if len(b.Trailers) > 0 {
 		addFields(header, http.TrailerPrefix, b.Trailers)
@@ -318,4 +355,13 @@ func (s *requestStream) finish() bool {
 		s.giveUp.Stop()
 	}
 	return s.reset == nil
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }

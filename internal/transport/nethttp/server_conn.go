@@ -39,7 +39,12 @@ type ServerConn struct {
 
 	draining, hijacked chan struct{}
 	drainOnce          sync.Once
-	done               chan struct{} // the last handler has finished with the connection
+	overdue            sync.WaitGroup // handlers that run on after their responses
+	done               chan struct{}  // the last handler has finished with the connection
+
+	mu          sync.Mutex  // guards the fields below
+	idle        bool        // net/http is waiting for the next request.
+	lastRequest *time.Timer // closes a draining connection that stays idle
 }
 
 // NewServerConn prepares to serve conn, from which first has already been read.
@@ -50,25 +55,49 @@ func NewServerConn(conn net.Conn, first []byte, link stream.Link, config *Server
 		draining: make(chan struct{}), hijacked: make(chan struct{}), done: make(chan struct{}),
 	}
 	c.link.HTTPMajor, c.link.Draining, c.link.CostlyWatch = 1, c.draining, true
-	c.plain = http1.NewConn(conn, &c.link, config.Config)
+	plain := config.Config
+	plain.Overdue = &c.overdue
+	c.plain = http1.NewConn(conn, &c.link, plain)
 	base, cancel := context.WithCancel(WithDraining(link.Context, c.draining))
 	c.cancel = cancel
 	c.server = http.Server{
 		Handler: c, Protocols: new(http.Protocols), ErrorLog: config.ErrorLog, DisableGeneralOptionsHandler: true,
 		ReadHeaderTimeout: config.HeaderTimeout, IdleTimeout: config.MaxIdle, MaxHeaderBytes: config.MaxHeaderBytes,
 		BaseContext: func(net.Listener) context.Context { return base },
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateHijacked {
-				c.socket.framing.off.Store(true)
-				close(c.hijacked)
-			}
-			if state == http.StateHijacked || state == http.StateClosed {
-				close(c.done)
-			}
-		},
+		ConnState:   c.onState,
 	}
 	c.server.Protocols.SetHTTP1(true)
 	return c
+}
+
+func (c *ServerConn) onState(_ net.Conn, state http.ConnState) {
+	c.mu.Lock()
+	c.idle = state == http.StateIdle
+	c.timeIdlenessLocked()
+	c.mu.Unlock()
+	if state == http.StateHijacked {
+		c.socket.framing.off.Store(true)
+		close(c.hijacked)
+	}
+	if state == http.StateHijacked || state == http.StateClosed {
+		go c.finish()
+	}
+}
+
+// timeIdlenessLocked gives a draining connection http1.LastRequestTime whenever it is
+// idle. net/http's own way would close it at once, with a request perhaps on its way.
+func (c *ServerConn) timeIdlenessLocked() {
+	if c.lastRequest != nil {
+		c.lastRequest.Stop()
+	}
+	if c.idle && isClosed(c.draining) {
+		c.lastRequest = time.AfterFunc(http1.LastRequestTime, func() { _ = c.socket.Close() })
+	}
+}
+
+func (c *ServerConn) finish() {
+	c.overdue.Wait()
+	close(c.done)
 }
 
 // Serve returns when the connection has closed. As with net/http's Shutdown,
@@ -97,10 +126,11 @@ func (c *ServerConn) serveRequests() {
 	defer func() { // also after a handler's runtime.Goexit
 		if rest == nil {
 			_ = c.socket.Close() // there is nobody to tell
-			close(c.done)
+			c.finish()
 		}
 	}()
-	if rest = c.plain.Serve(c.socket.first); rest != nil {
+	rest = c.plain.Serve(c.socket.first)
+	if rest != nil {
 		c.socket.first = rest
 		_ = c.server.Serve(&onlyListener{c.socket.LocalAddr(), &c.socket}) // it ends at the second Accept
 	}
@@ -111,8 +141,12 @@ func (c *ServerConn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if c.spent { // a handler has removed "Connection: close"
 		panic(http.ErrAbortHandler)
 	}
-	if c.spent = c.socket.framing.doubts(r); c.spent {
+	c.spent = c.socket.framing.doubts(r)
+	if c.spent {
 		w.Header().Set("Connection", "close")
+	}
+	if isClosed(c.draining) {
+		c.server.SetKeepAlivesEnabled(false)
 	}
 	if r.Method == http.MethodOptions && r.RequestURI == "*" {
 		return // as net/http would, but after the check above
@@ -123,19 +157,28 @@ func (c *ServerConn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r.TLS = c.link.TLS // net/http cannot see through the socket's wrapper
 	s := new(requestStream)
 	s.init(w, r, &c.link)
+	defer c.countOverdue(s)
 	s.serve(c.config.Handler)
+}
+
+func (c *ServerConn) countOverdue(s *requestStream) {
+	if s.overdue != nil {
+		c.overdue.Go(func() { <-s.overdue })
+	}
 }
 
 // Done is closed once the connection's last handler has returned or hijacked it.
 func (c *ServerConn) Done() <-chan struct{} { return c.done }
 
-// Drain closes the connection after its current request.
+// Drain closes the connection after a response that says so, or when it stays idle.
 func (c *ServerConn) Drain() {
 	c.drainOnce.Do(func() {
-		// In this order, so that a handler which ends on Draining says "close".
-		c.server.SetKeepAlivesEnabled(false)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		// These come first, so that a handler which ends on Draining says "close".
 		c.plain.Drain()
 		close(c.draining)
+		c.timeIdlenessLocked()
 	})
 }
 

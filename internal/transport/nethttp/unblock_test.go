@@ -23,7 +23,7 @@ func (sent abandoning) ServeStream(s stream.Server) {
 	go func() {
 		first <- s.Send(stream.Batch{Head: &stream.Head{Status: http.StatusOK}, Data: buffer.From([]byte("last"))})
 	}()
-	s.(stream.Unblocker).Unblock()
+	s.Unblock()
 	err := <-first
 	if err == nil {
 		err = s.Send(stream.Batch{End: true})

@@ -3,7 +3,6 @@ package socket
 import (
 	"errors"
 	"io"
-	"math"
 	"net"
 	"os"
 	"runtime"
@@ -31,15 +30,16 @@ const longTurn = 32 << 10
 // so that a buffer is taken only once there is something to read, and a write
 // can be tried without waiting.
 type direct struct {
-	conn net.Conn
-	raw  syscall.RawConn
+	conn     net.Conn
+	raw      syscall.RawConn
+	observer Observer // may be nil
 	// ending makes the reader go on until the socket has nothing, not even an error.
 	ending atomic.Bool
 
 	// The arguments and result of onWritable, which is bound once so that a
 	// write allocates nothing.
 	write   func(fd uintptr) bool
-	pieces  net.Buffers
+	pieces  [][]byte
 	written int
 	part    [1][]byte // room for the beginning of a long piece
 }
@@ -85,10 +85,7 @@ func (d *direct) readInto(r *reader) error {
 		n, drained, errno := in.receive(fd, buf.Spare())
 		switch {
 		case errno == unix.EAGAIN || errno == unix.EINTR:
-			if r.held = buf; buf.Len() == 0 {
-				r.held = nil
-				buf.Free()
-			}
+			r.keep(buf)
 			drained = errno == unix.EAGAIN
 		case errno != 0:
 			r.held, failure = buf, os.NewSyscallError("read", errno)
@@ -191,33 +188,17 @@ func (d *direct) onWritable(fd uintptr) bool {
 	return true
 }
 
+// writeAll waits for the socket one piece at a time, so that its observer hears of progress.
 func (d *direct) writeAll(pieces [][]byte) error {
-	pieces = d.tryWrite(pieces)
-	if pieces == nil {
-		return nil
+	for pieces = d.tryWrite(pieces); len(pieces) > 0; pieces = d.tryWrite(pieces) {
+		step := pieces[0][:min(len(pieces[0]), stageSize)]
+		if _, err := d.conn.Write(step); err != nil {
+			return err
+		}
+		pieces = skip(pieces, len(step))
+		notify(d.observer)
 	}
-	d.pieces = pieces
-	_, err := d.pieces.WriteTo(d.conn)
-	d.pieces = nil
-	return err
+	return nil
 }
 
-// SetUserTimeout makes the kernel drop a TCP connection whose sent bytes stay
-// unacknowledged for d. Other connections are left alone.
-func SetUserTimeout(c net.Conn, d time.Duration) error {
-	tcp, ok := plain(c).(*net.TCPConn)
-	if !ok {
-		return nil
-	}
-	raw, err := tcp.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var setErr error
-	if err := raw.Control(func(fd uintptr) {
-		setErr = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(min(d.Milliseconds(), math.MaxInt32)))
-	}); err != nil {
-		return err
-	}
-	return os.NewSyscallError("setsockopt", setErr)
-}
+func (d *direct) observe(o Observer) { d.observer = o }

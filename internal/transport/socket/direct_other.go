@@ -5,7 +5,6 @@ package socket
 import (
 	"errors"
 	"net"
-	"time"
 )
 
 // direct exists only on Linux; elsewhere every connection takes the portable path.
@@ -14,10 +13,8 @@ type direct struct{}
 func newDirect(net.Conn) *direct { return nil }
 
 func (*direct) expectEnd()                   {}
+func (*direct) observe(Observer)             {}
 func (*direct) await()                       {}
 func (*direct) readInto(*reader) error       { return errors.ErrUnsupported }
 func (*direct) tryWrite(p [][]byte) [][]byte { return p }
 func (*direct) writeAll([][]byte) error      { return errors.ErrUnsupported }
-
-// SetUserTimeout sets TCP_USER_TIMEOUT, which only Linux has.
-func SetUserTimeout(net.Conn, time.Duration) error { return nil }

@@ -32,8 +32,35 @@ type Consumer interface {
 // A Conn has one reader and one writer at a time.
 type Conn struct {
 	net.Conn
-	direct *direct // nil unless there is a plain socket on Linux
-	filter *filter // nil unless that socket carries TLS
+	direct   *direct  // nil unless there is a plain socket on Linux
+	filter   *filter  // nil unless that socket carries TLS
+	observer Observer // may be nil
+}
+
+// An Observer is told that a long write has made progress, which shows that the
+// peer is reading.
+type Observer interface {
+	WriteProgressed()
+}
+
+// Observe sets the connection's observer. It comes before any write.
+func (c *Conn) Observe(o Observer) {
+	c.observer = o
+	if c.direct != nil {
+		c.direct.observe(o)
+	}
+}
+
+func notify(o Observer) {
+	if o != nil {
+		o.WriteProgressed()
+	}
+}
+
+// Delivery is how far the kernel has got with what was written.
+type Delivery struct {
+	Acknowledged int64 // by the peer's kernel, since the connection began
+	Waiting      int64 // for that
 }
 
 // New wraps c, which nothing else may be reading or writing. See also Exclusive.
@@ -121,12 +148,18 @@ func (r *reader) take(size int) *buffer.Buf {
 
 func (r *reader) feed(buf *buffer.Buf) error {
 	n, err := r.consumer.Consume(buf.Bytes())
-	if buf.Discard(n); buf.Len() == 0 {
-		buf.Free()
-	} else {
-		r.held = buf
-	}
+	buf.Discard(n)
+	r.keep(buf)
 	return err
+}
+
+// keep takes buf, and holds it for the next read unless it is empty.
+func (r *reader) keep(buf *buffer.Buf) {
+	if buf.Len() == 0 {
+		buf.Free()
+		return
+	}
+	r.held = buf
 }
 
 // shrink moves the held bytes out of a large buffer before a wait.
@@ -156,7 +189,7 @@ func (c Conn) WriteAll(pieces [][]byte) error {
 		return c.filter.writeAll(pieces)
 	case c.direct != nil:
 		return c.direct.writeAll(pieces)
-	case len(pieces) == 1:
+	case len(pieces) == 1 && len(pieces[0]) <= stageSize:
 		_, err := c.Write(pieces[0])
 		return err
 	}
@@ -167,6 +200,9 @@ func (c Conn) WriteAll(pieces [][]byte) error {
 		pieces = gather(stage, pieces, stageSize)
 		if _, err := c.Write(stage.Bytes()); err != nil {
 			return err
+		}
+		if len(pieces) > 0 {
+			notify(c.observer)
 		}
 	}
 	return nil

@@ -1,0 +1,105 @@
+package mux
+
+import "time"
+
+// A stream's window follows what its reader takes in one round trip. It grows only
+// while the reader keeps up, which shows in its having to wait, and it shrinks once
+// the reader falls behind. What it has above the least size is borrowed; see loans.go.
+
+// A pace is how fast a stream's reader has been reading. Stream.mu guards it.
+type pace struct {
+	// The current sample lasts for at least a round trip and half a window.
+	began  time.Duration
+	bytes  int
+	waited bool
+
+	readAt      time.Duration // when Recv last returned
+	justifiedAt time.Duration // when the reader last needed half of its window
+
+	// These are for the windows of later streams.
+	total   int64
+	needed  int // the largest window that a sample has asked for
+	largest int // the most that the reader has wanted and got at once
+}
+
+// measureLocked adds a call of Recv to the stream's pace, and resizes its window
+// when a sample is complete.
+func (s *Stream) measureLocked(r reading) {
+	w := &s.window
+	taken := max(r.has-r.had, 0)
+	if w.pace == nil {
+		w.taken += int32(min(taken, pacedAfter))
+		if w.taken < pacedAfter || !s.conn.config.adaptive() {
+			return
+		}
+		t := now()
+		w.pace = &pace{began: t, readAt: t, justifiedAt: t}
+	}
+	p, t := w.pace, now()
+	p.total += int64(taken)
+	p.largest = max(p.largest, min(r.want, r.has))
+	trip := s.conn.path.shortest()
+	senderPaused := r.waited && t-p.readAt > max(2*trip, minSenderPause)
+	p.readAt = t
+	if t-p.justifiedAt > windowDecay {
+		p.justifiedAt = t
+		s.resizeLocked(int(w.size) / 2)
+	}
+	if senderPaused {
+		p.restart(t)
+		return
+	}
+	p.bytes += taken
+	p.waited = p.waited || r.waited
+	if complete := trip > 0 && t-p.began >= trip && p.bytes >= int(w.size)/2; complete {
+		s.fitLocked(trip, t)
+		p.restart(t)
+	}
+}
+
+func (p *pace) restart(t time.Duration) { p.began, p.bytes, p.waited = t, 0, false }
+
+// fitLocked resizes the window for the sample that ends at t.
+func (s *Stream) fitLocked(trip, t time.Duration) {
+	p, size := s.window.pace, int(s.window.size)
+	perTrip := int(float64(p.bytes) * float64(trip) / float64(t-p.began))
+	needed := windowTrips * min(perTrip, size)
+	if needed >= size/2 {
+		p.justifiedAt = t
+	}
+	switch keptUp := p.waited; {
+	case keptUp:
+		p.needed = max(p.needed, needed)
+		s.resizeLocked(max(needed, size))
+	case needed < size:
+		s.resizeLocked(needed)
+	}
+}
+
+// resizeLocked sets the window's size, as far as the budgets allow. Credit cannot be
+// taken back, so a smaller size takes effect as the reader reads.
+func (s *Stream) resizeLocked(size int) {
+	w := &s.window
+	size = min(max(size, minAdaptiveWindow), maxAdaptiveWindow)
+	if missing := size - minAdaptiveWindow - int(w.loan); missing > 0 {
+		w.loan += int32(s.conn.loans.extend(int(w.loan), missing))
+	}
+	w.size = min(int32(size), minAdaptiveWindow+w.loan)
+}
+
+// repayLocked gives back the part of the loan that the stream can no longer fill.
+func (s *Stream) repayLocked() {
+	w := &s.window
+	if w.loan == 0 {
+		return
+	}
+	exposed := int64(s.in.len())
+	if s.recvErr == nil {
+		exposed = max(s.unreadLocked()+w.open, int64(w.size))
+	}
+	needed := max(exposed-minAdaptiveWindow, 0)
+	if spare := int64(w.loan) - needed; spare > 0 {
+		w.loan -= int32(spare)
+		s.conn.loans.repay(int(spare))
+	}
+}

@@ -1,0 +1,54 @@
+package mux
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// A roundTrip measures the path with pings. It probes only while much data arrives,
+// so small calls cause no pings. All but least is the reader's own.
+type roundTrip struct {
+	least atomic.Int64 // a time.Duration, or 0 before the first answer
+
+	probing  bool
+	sentAt   time.Duration
+	received int64 // the reader's count at the last answer
+	next     time.Duration
+	pause    time.Duration
+}
+
+// shortest returns the time of a round trip with nothing queued on the way, or 0.
+func (r *roundTrip) shortest() time.Duration { return time.Duration(r.least.Load()) }
+
+// probeIfDue is called by the reader when data has arrived.
+func (c *Conn) probeIfDue() {
+	r := &c.path
+	if r.probing || c.reader.received-r.received < pacedAfter || !c.config.adaptive() {
+		return
+	}
+	if time.Duration(c.lastRead.Load()) < r.next {
+		return
+	}
+	r.probing, r.sentAt = true, now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pingLocked(pingProbe)
+}
+
+func (c *Conn) onProbeAnswered() {
+	r := &c.path
+	if !r.probing {
+		return
+	}
+	t := now()
+	sample := max(t-r.sentAt, time.Microsecond)
+	// A longer sample is mostly queueing, which a larger window would only add to.
+	// It counts for a little, since the path itself may have changed.
+	if least := r.shortest(); least > 0 {
+		sample = min(sample, least+least/4)
+	}
+	r.least.Store(int64(sample))
+	r.probing, r.received = false, c.reader.received
+	r.pause = min(max(2*r.pause, minProbePause), maxProbePause)
+	r.next = t + r.pause
+}
