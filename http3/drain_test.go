@@ -266,3 +266,40 @@ func TestAnotherClientIsToldToGoAway(t *testing.T) {
 		t.Errorf("the connection ended with %v, want the client to close it", context.Cause(session.Context()))
 	}
 }
+
+func TestHandlersHearOfEveryDrain(t *testing.T) {
+	heed := godwit.StreamInterceptor(func(_ any, s grpc.ServerStream, _ *grpc.StreamServerInfo, _ grpc.StreamHandler) error {
+		if err := s.SendHeader(nil); err != nil {
+			return err
+		}
+		select {
+		case <-godwit.Draining(s.Context()):
+		case <-s.Context().Done():
+		}
+		return nil
+	})
+	for name, c := range map[string]struct {
+		age   time.Duration
+		drain func(*fixture)
+	}{
+		"Shutdown":     {drain: func(f *fixture) { _ = f.server.Shutdown(t.Context()) }},
+		"GracefulStop": {drain: func(f *fixture) { f.services.GracefulStop() }},
+		"age":          {age: 200 * time.Millisecond, drain: func(*fixture) {}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := start(t, heed, godwit.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: c.age}))
+			bidi, err := f.dial(t).Bidi(patient(t))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if _, err := bidi.Header(); err != nil {
+				t.Fatal(err)
+			}
+			drained := background(func() { c.drain(f) })
+			if _, err := bidi.Recv(); !errors.Is(err, io.EOF) {
+				t.Errorf("the stream ended with %v", err)
+			}
+			await(t, drained, "the drain")
+		})
+	}
+}
