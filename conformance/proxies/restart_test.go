@@ -18,7 +18,7 @@ import (
 	"github.com/godwit/godwit/internal/demo/echopb"
 )
 
-var restarts = flag.Int("restarts", 50, "how many rolling restarts to make behind each proxy")
+var restarts = flag.Int("restarts", defaultRestarts, "how many rolling restarts to make behind each proxy")
 
 const (
 	patience        = 20 * time.Second
