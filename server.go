@@ -100,7 +100,7 @@ func (s *Server) Serve(l net.Listener) error {
 	accept := func() error { return s.accept(listener) }
 	if s.adopted != nil {
 		s.adopted.loadServices()
-		return s.adopted.stock.Serve(listener, accept)
+		return s.adopted.stock.Serve(emptyingListener{listener}, accept)
 	}
 	if !s.addListener(listener) {
 		_ = listener.Close() // It was never used.
@@ -146,6 +146,8 @@ type onceListener struct {
 	net.Listener
 	once   sync.Once
 	closed chan struct{}
+
+	backlog backlog
 }
 
 func (l *onceListener) Close() (err error) {

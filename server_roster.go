@@ -111,6 +111,7 @@ func (r *roster) restIfUnusedLocked() {
 
 // drain begins a graceful stop.
 func (r *roster) drain() {
+	r.emptyBacklogs()
 	for _, c := range r.beginStop() {
 		c.drain()
 	}
