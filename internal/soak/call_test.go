@@ -96,7 +96,9 @@ var streamMethods = [kinds]string{
 	bidi:         echopb.Echo_Bidi_FullMethodName,
 }
 
-func rpcCaller(conn grpc.ClientConnInterface) func(context.Context, *plan) reply {
+// rpcCaller makes calls on conn. sendFailed, which may be nil, is given a way to cancel
+// a stream whose Send has failed.
+func rpcCaller(conn grpc.ClientConnInterface, sendFailed func(context.CancelFunc)) func(context.Context, *plan) reply {
 	return func(ctx context.Context, p *plan) (r reply) {
 		ctx = metadata.AppendToOutgoingContext(ctx, idKey, p.name())
 		options := []grpc.CallOption{grpc.WaitForReady(true)}
@@ -104,7 +106,7 @@ func rpcCaller(conn grpc.ClientConnInterface) func(context.Context, *plan) reply
 			options = append(options, grpc.UseCompressor(gzip.Name))
 		}
 		if p.kind != unary {
-			return callStream(ctx, conn, p, options)
+			return callStream(ctx, conn, p, options, sendFailed)
 		}
 		var header, trailer metadata.MD
 		m, err := echopb.NewEchoClient(conn).Unary(ctx, p.requests[0].message(), append(options, grpc.Header(&header), grpc.Trailer(&trailer))...)
@@ -115,7 +117,9 @@ func rpcCaller(conn grpc.ClientConnInterface) func(context.Context, *plan) reply
 	}
 }
 
-func callStream(ctx context.Context, conn grpc.ClientConnInterface, p *plan, options []grpc.CallOption) (r reply) {
+func callStream(ctx context.Context, conn grpc.ClientConnInterface, p *plan, options []grpc.CallOption, sendFailed func(context.CancelFunc)) (r reply) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	desc := &grpc.StreamDesc{ClientStreams: p.kind != serverStream, ServerStreams: p.kind != clientStream}
 	raw, err := conn.NewStream(ctx, desc, streamMethods[p.kind], options...)
 	if err != nil {
@@ -127,6 +131,8 @@ func callStream(ctx context.Context, conn grpc.ClientConnInterface, p *plan, opt
 		defer close(sent)
 		if sendAll(p.requests, stream.Send) == nil { // Recv has the reason for a failure
 			_ = stream.CloseSend()
+		} else if sendFailed != nil {
+			sendFailed(cancel)
 		}
 	}()
 	if p.kind != bidi {

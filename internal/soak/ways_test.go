@@ -71,9 +71,15 @@ func (s *site) ways(t *testing.T) []*way {
 
 // stockCaller allows for a fault in grpc-go 1.86. If a stream is refused, and its
 // connection is lost while the retry sends the messages again, Recv returns that
-// send's io.EOF. The call then seems to have succeeded with nothing at all.
+// send's io.EOF. The call then seems to have succeeded with nothing at all. If
+// Send is the one to meet it, Recv starts the call again without the rest of the
+// requests, and would wait for ever.
 func (s *site) stockCaller(conn *grpc.ClientConn) func(context.Context, *plan) reply {
-	call := rpcCaller(conn)
+	call := rpcCaller(conn, func(cancel context.CancelFunc) {
+		if s.stormy {
+			time.AfterFunc(2*time.Second, cancel)
+		}
+	})
 	return func(ctx context.Context, p *plan) reply {
 		r := call(ctx, p)
 		if s.stormy && r.err == nil && len(r.ids) == 0 && len(r.messages) == 0 {
@@ -89,7 +95,7 @@ func (s *site) godwitWay(t *testing.T, name string, kinds kind, target string, o
 		t.Fatalf("%s: %v", name, err)
 	}
 	t.Cleanup(func() { _ = conn.Close() })
-	return &way{name, s, kinds, rpcCaller(conn)}
+	return &way{name, s, kinds, rpcCaller(conn, nil)}
 }
 
 // routeWay has net/http's client call the HTTP handler over HTTP/2.

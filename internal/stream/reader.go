@@ -20,23 +20,12 @@ func RecvCounted(account *quota.Account, r io.Reader, held *buffer.Buf, want int
 }
 
 func fill(account *quota.Account, r io.Reader, held *buffer.Buf, want int) (*buffer.Buf, error) {
-	const minRead, firstRead = 512, 32 << 10
 	for held.Len() < want {
 		if account.RefusesMore(held.Len()) {
 			held.Free()
 			return nil, ErrOverloaded
 		}
-		// The buffer grows with the bytes that arrive, not with those announced.
-		room := max(minRead, min(want-held.Len(), max(firstRead, 3*held.Len())))
-		switch {
-		case held == nil:
-			held = buffer.Get(room)
-		case len(held.Spare()) >= min(minRead, want-held.Len()):
-		case want >= buffer.MinFitted && held.Len()+room+buffer.Slack >= want:
-			held = buffer.Fit(held, want)
-		default:
-			held.Reserve(room)
-		}
+		held = makeRoom(held, want)
 		account.Handed(max(held.Len(), min(held.Footprint(), want)), 0)
 		n, err := r.Read(held.Spare())
 		held.Extend(n)
@@ -45,4 +34,22 @@ func fill(account *quota.Account, r io.Reader, held *buffer.Buf, want int) (*buf
 		}
 	}
 	return held, nil
+}
+
+// makeRoom returns held, which may be nil, with room for the next read. The buffer grows
+// with the bytes that arrive, not with those announced: it doubles until a quarter of
+// them is there.
+func makeRoom(held *buffer.Buf, want int) *buffer.Buf {
+	const minRead, firstRead = 512, 32 << 10
+	missing := want - held.Len()
+	switch {
+	case held == nil:
+		return buffer.Get(max(minRead, min(missing, firstRead)))
+	case len(held.Spare()) >= min(minRead, missing):
+	case want >= buffer.MinFitted && missing <= 3*held.Len()+4*minRead:
+		return buffer.Fit(held, want)
+	default:
+		held.Reserve(max(minRead, min(missing, firstRead)))
+	}
+	return held
 }

@@ -27,6 +27,8 @@ const (
 	windowTrips = 3
 	// A stream's pace and the path's round trip are measured once this much has arrived.
 	pacedAfter = 64 << 10
+	// No round trip counts as shorter than this, since goroutines take time to be woken.
+	minRoundTrip = 500 * time.Microsecond
 	// A reader that waits for two round trips, and at least this long, has a sender that paused.
 	minSenderPause = 10 * time.Millisecond
 	// A window that has not been needed for this long shrinks.

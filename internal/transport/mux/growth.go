@@ -18,7 +18,7 @@ type pace struct {
 
 	// These are for the windows of later streams.
 	total   int64
-	needed  int // the largest window that a sample has asked for
+	needed  int // the window that recent samples have asked for
 	largest int // the most that the reader has wanted and got at once
 }
 
@@ -46,18 +46,23 @@ func (s *Stream) measureLocked(r reading) {
 		s.resizeLocked(int(w.size) / 2)
 	}
 	if senderPaused {
-		p.restart(t)
+		s.restartSampleLocked(t)
 		return
 	}
 	p.bytes += taken
 	p.waited = p.waited || r.waited
 	if complete := trip > 0 && t-p.began >= trip && p.bytes >= int(w.size)/2; complete {
 		s.fitLocked(trip, t)
-		p.restart(t)
+		s.restartSampleLocked(t)
 	}
 }
 
-func (p *pace) restart(t time.Duration) { p.began, p.bytes, p.waited = t, 0, false }
+// restartSampleLocked leaves out the bytes that have arrived already. Reading those says
+// nothing about the path.
+func (s *Stream) restartSampleLocked(t time.Duration) {
+	p := s.window.pace
+	p.began, p.bytes, p.waited = t, -s.in.len(), false
+}
 
 // fitLocked resizes the window for the sample that ends at t.
 func (s *Stream) fitLocked(trip, t time.Duration) {
@@ -67,13 +72,13 @@ func (s *Stream) fitLocked(trip, t time.Duration) {
 	if needed >= size/2 {
 		p.justifiedAt = t
 	}
-	switch keptUp := p.waited; {
-	case keptUp:
-		p.needed = max(p.needed, needed)
-		s.resizeLocked(max(needed, size))
-	case needed < size:
-		s.resizeLocked(needed)
+	if keptUp := p.waited; !keptUp {
+		s.resizeLocked(min(needed, size))
+		return
 	}
+	// One slow sample does not undo the growth, nor does one burst fix it for good.
+	p.needed = max(needed, p.needed-p.needed/4)
+	s.resizeLocked(max(needed, size-size/4))
 }
 
 // resizeLocked sets the window's size, as far as the budgets allow. Credit cannot be

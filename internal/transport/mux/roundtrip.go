@@ -12,7 +12,7 @@ type roundTrip struct {
 
 	probing  bool
 	sentAt   time.Duration
-	received int64 // the reader's count at the last answer
+	received int64 // the reader's count at the last probe or answer
 	next     time.Duration
 	pause    time.Duration
 }
@@ -29,7 +29,7 @@ func (c *Conn) probeIfDue() {
 	if time.Duration(c.lastRead.Load()) < r.next {
 		return
 	}
-	r.probing, r.sentAt = true, now()
+	r.probing, r.sentAt, r.received = true, now(), c.reader.received
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.pingLocked(pingProbe)
@@ -41,11 +41,15 @@ func (c *Conn) onProbeAnswered() {
 		return
 	}
 	t := now()
-	sample := max(t-r.sentAt, time.Microsecond)
-	// A longer sample is mostly queueing, which a larger window would only add to.
-	// It counts for a little, since the path itself may have changed.
+	sample := max(t-r.sentAt, minRoundTrip)
+	// Behind much data, a longer sample is queueing that a larger window would only
+	// add to. Behind little, it says that the path has changed.
 	if least := r.shortest(); least > 0 {
-		sample = min(sample, least+least/4)
+		queued := c.reader.received-r.received > 2*minAdaptiveWindow
+		if queued {
+			sample = min(sample, least)
+		}
+		sample = min(sample, 2*least)
 	}
 	r.least.Store(int64(sample))
 	r.probing, r.received = false, c.reader.received
