@@ -64,6 +64,7 @@ const (
 	cancelled = "cancelled"
 	timedOut  = "timed out"
 	lost      = "lost to a cut or restart"
+	shed      = "shed"
 )
 
 func (w *way) judge(p *plan, r reply) (outcome string, _ error) {
@@ -82,8 +83,10 @@ func (w *way) judge(p *plan, r reply) (outcome string, _ error) {
 		outcome = cancelled
 	case code == codes.DeadlineExceeded && p.timeout > 0:
 		outcome = timedOut
-	case (code == codes.Unavailable || code == codes.Canceled) && w.site.stormy: // a stop cancels handlers
+	case (code == codes.Unavailable || code == codes.Canceled) && w.site.weather == stormy: // a stop cancels handlers
 		outcome = lost
+	case (code == codes.Unavailable || code == codes.ResourceExhausted || code == codes.Canceled) && w.site.weather == besieged:
+		outcome = shed // A call that pauses may be taken for a stalled one.
 	default:
 		return "", fmt.Errorf("ended with %v: %q", code, got.Message())
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -82,6 +83,9 @@ func (s service) Unary(ctx context.Context, request *echopb.Message) (*echopb.Me
 }
 
 func (s service) ServerStream(request *echopb.Message, stream grpc.ServerStreamingServer[echopb.Message]) error {
+	if slices.Contains(metadata.ValueFromIncomingContext(stream.Context(), idKey), siegeID) {
+		return flood(stream)
+	}
 	p, err := s.begin(stream.Context())
 	if err != nil {
 		return err

@@ -8,19 +8,34 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/keepalive"
+
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo/echopb"
 	"github.com/godwit/godwit/internal/testcert"
 )
 
-// A site is one address and the succession of servers behind it. At a calm site
-// no call may fail unless its plan says so. At a stormy one connections are cut
-// and the server is restarted, so any call may fail, but none may be wrong.
+// A weather is what goes wrong at a site. In none of them may a call be wrong.
+type weather string
+
+const (
+	// No call may fail unless its plan says so.
+	calm weather = "calm"
+	// The same holds while every connection is drained a moment after it is made.
+	ageing weather = "ageing"
+	// Other clients stall at the server's limit, so any call may be shed.
+	besieged weather = "besieged"
+	// Connections are cut and the server is restarted, so any call may fail.
+	stormy weather = "stormy"
+)
+
+// A site is one address and the succession of servers behind it.
 type site struct {
-	name     string
-	stormy   bool
-	identity *testcert.Identity // nil for plaintext
-	ledger   *ledger
+	name      string
+	weather   weather
+	besiegers []echopb.EchoClient
+	identity  *testcert.Identity // nil for plaintext
+	ledger    *ledger
 
 	// The site keeps its port through restarts, since another program could take it.
 	listener net.Listener
@@ -34,15 +49,12 @@ type site struct {
 
 const keptSockets = 64
 
-func newSite(t *testing.T, l *ledger, stormy, secure bool) *site {
+func newSite(t *testing.T, l *ledger, w weather, secure bool) *site {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &site{name: "calm", stormy: stormy, ledger: l, listener: listener, accepted: make(chan net.Conn)}
-	if stormy {
-		s.name = "stormy"
-	}
+	s := &site{name: string(w), weather: w, ledger: l, listener: listener, accepted: make(chan net.Conn)}
 	if secure {
 		s.name, s.identity = s.name+" TLS", testcert.New(t)
 	}
@@ -99,7 +111,14 @@ func (s *site) start() {
 	if s.identity != nil {
 		options = append(options, godwit.TLSConfig(s.identity.Server()))
 	}
-	if s.stormy == (s.identity == nil) { // half of the sites are always short of window and slots
+	switch s.weather {
+	case ageing:
+		options = append(options, godwit.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 300 * time.Millisecond}))
+	case besieged:
+		options = append(options, godwit.MaxBufferedBytes(siegeLimit))
+	}
+	// Some sites are always short of window and slots.
+	if secure := s.identity != nil; s.weather == calm && secure || s.weather == stormy && !secure {
 		options = append(options, godwit.InitialWindowSize(64<<10), godwit.MaxConcurrentStreams(3))
 	}
 	server := godwit.NewServer(options...)

@@ -30,18 +30,22 @@ const (
 
 type soak struct {
 	*ledger
-	random *rand.Rand
-	sites  []*site
-	ways   []*way
+	random   *rand.Rand
+	sites    []*site
+	ways     []*way
+	peakHeap uint64
 }
 
 func TestSoak(t *testing.T) {
 	s := &soak{ledger: &ledger{t: t, counts: map[string]int{}}, random: rand.New(rand.NewPCG(*seed, 0))}
 	s.forbidLeaks()
-	for _, stormy := range []bool{false, true} {
+	for _, w := range []weather{calm, ageing, besieged, stormy} {
 		for _, secure := range []bool{false, true} {
-			site := newSite(t, s.ledger, stormy, secure)
-			s.sites, s.ways = append(s.sites, site), append(s.ways, site.ways(t)...)
+			// A secure site has HTTP/3 as well, so it alone is enough for some weathers.
+			if secure || w == calm || w == stormy {
+				site := newSite(t, s.ledger, w, secure)
+				s.sites, s.ways = append(s.sites, site), append(s.ways, site.ways(t)...)
+			}
 		}
 	}
 	t.Logf("seed %d: %d callers, %d clients", *seed, *callers, len(s.ways))
@@ -54,13 +58,14 @@ func TestSoak(t *testing.T) {
 		}
 		s.round(*duration / rounds)
 		live, descriptors := liveBytes(), s.descriptors()
-		t.Logf("round %2d: %d completed, %d cancelled, %d timed out, %d lost; %d cuts, %d restarts; %.1f MiB, %d goroutines, %d descriptors",
-			round, s.total(completed), s.total(cancelled), s.total(timedOut), s.total(lost), s.total("cuts"), s.total("restarts"),
-			float64(live)/(1<<20), runtime.NumGoroutine(), descriptors)
+		t.Logf("round %2d: %d completed, %d cancelled, %d timed out, %d lost, %d shed; %d cuts, %d restarts; %.1f MiB (at most %d), %d goroutines, %d descriptors",
+			round, s.total(completed), s.total(cancelled), s.total(timedOut), s.total(lost), s.total(shed), s.total("cuts"), s.total("restarts"),
+			float64(live)/(1<<20), s.peakHeap>>20, runtime.NumGoroutine(), descriptors)
 		if descriptors > len(s.ways)*(*callers+4) {
 			t.Errorf("%d descriptors are more than the clients' pools explain", descriptors)
 		}
-		if live -= int64(descriptors) * socketBytes; round <= warmUpRounds {
+		live -= int64(descriptors) * socketBytes
+		if round <= warmUpRounds {
 			warm = max(warm, live)
 		} else if live > warm+maxGrowth {
 			t.Errorf("memory has grown by %d MiB since the warm-up", (live-warm)>>20)
@@ -77,10 +82,14 @@ func (s *soak) round(length time.Duration) {
 		group.Go(func() { f(ctx, r) })
 	}
 	for _, site := range s.sites {
-		if site.stormy {
+		switch site.weather {
+		case stormy:
 			start(site.storm)
+		case besieged:
+			start(site.besiege)
 		}
 	}
+	start(s.watchHeap)
 	for range *callers {
 		start(s.makeCalls)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/http3"
+	"github.com/godwit/godwit/internal/demo/echopb"
 )
 
 // A way is one client of one site.
@@ -60,11 +61,19 @@ func (s *site) ways(t *testing.T) []*way {
 		s.routeWay(t),
 	}
 	switch {
-	case s.stormy: // the remaining ways belong to one server
+	case s.weather == stormy: // the remaining ways belong to one server
 	case s.identity == nil:
 		ways = append(ways, s.godwitWay(t, "in-process", kinds, "soak", godwit.WithInProcess(s.server)))
 	default:
-		ways = append(ways, s.godwitWay(t, "HTTP/3", kinds, s.serveHTTP3(t), http3.WithTransport(s.identity.Client())))
+		quic, overQUIC := s.serveHTTP3(t), http3.WithTransport(s.identity.Client())
+		ways = append(ways, s.godwitWay(t, "HTTP/3", kinds, quic, overQUIC))
+		if s.weather == besieged {
+			s.besiegers = []echopb.EchoClient{
+				echopb.NewEchoClient(newClient(t, address, security)),
+				echopb.NewEchoClient(newClient(t, address, security, godwit.WithProtocol(godwit.Connect), godwit.WithHTTP1())),
+				echopb.NewEchoClient(newClient(t, quic, overQUIC)),
+			}
+		}
 	}
 	return ways
 }
@@ -76,13 +85,13 @@ func (s *site) ways(t *testing.T) []*way {
 // requests, and would wait for ever.
 func (s *site) stockCaller(conn *grpc.ClientConn) func(context.Context, *plan) reply {
 	call := rpcCaller(conn, func(cancel context.CancelFunc) {
-		if s.stormy {
+		if s.weather == stormy {
 			time.AfterFunc(2*time.Second, cancel)
 		}
 	})
 	return func(ctx context.Context, p *plan) reply {
 		r := call(ctx, p)
-		if s.stormy && r.err == nil && len(r.ids) == 0 && len(r.messages) == 0 {
+		if s.weather == stormy && r.err == nil && len(r.ids) == 0 && len(r.messages) == 0 {
 			r.err = status.Error(codes.Unavailable, "lost during a retry")
 		}
 		return r
@@ -90,12 +99,16 @@ func (s *site) stockCaller(conn *grpc.ClientConn) func(context.Context, *plan) r
 }
 
 func (s *site) godwitWay(t *testing.T, name string, kinds kind, target string, options ...godwit.DialOption) *way {
+	return &way{name, s, kinds, rpcCaller(newClient(t, target, options...), nil)}
+}
+
+func newClient(t *testing.T, target string, options ...godwit.DialOption) *godwit.ClientConn {
 	conn, err := godwit.NewClient(target, append(options, godwit.WithConnectParams(quickReconnect))...)
 	if err != nil {
-		t.Fatalf("%s: %v", name, err)
+		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = conn.Close() })
-	return &way{name, s, kinds, rpcCaller(conn, nil)}
+	return conn
 }
 
 // routeWay has net/http's client call the HTTP handler over HTTP/2.
