@@ -40,7 +40,7 @@ const (
 	// A drained connection's client has this long to take the last reply,
 	lastReplyTime = 30 * time.Second
 	// and at least this long after the GOAWAY to close its own end.
-	closeTime = 5 * time.Second
+	closeTime = time.Second
 
 	// A client pings a server that has been silent for this long.
 	clientPingInterval = 2 * time.Second

@@ -38,6 +38,7 @@ type serverConn struct {
 	mu         sync.Mutex // guards the fields below
 	requests   int
 	quietSince time.Time // when the last request ended; zero before the first
+	repliedAt  time.Time // the same for the last one that was not reset
 }
 
 func newServerConn(session *quic.Conn, services http.Handler, limits host.Limits, instance uint64) *serverConn {
@@ -74,6 +75,17 @@ func (c *serverConn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer func() { <-c.handlers }()
 	c.services.ServeHTTP(w, r)
+	// A handler that resets its stream panics, and leaves no reply to wait for.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.repliedAt = time.Now()
+}
+
+// lastReply reports whether a request is under way, and if not when the last reply was made.
+func (c *serverConn) lastReply() (busy bool, at time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.requests > 0, c.repliedAt
 }
 
 func (c *serverConn) beginRequest() {
@@ -214,11 +226,11 @@ func (c *serverConn) awaitLastReply() {
 		case <-quieted:
 		}
 		quieted = c.quieted
-		busy, quietSince := c.activity()
+		busy, repliedAt := c.lastReply()
 		if busy {
 			continue
 		}
-		left := time.Until(quietSince.Add(lastReplyTime))
+		left := time.Until(repliedAt.Add(lastReplyTime))
 		if left <= 0 {
 			return
 		}

@@ -10,6 +10,7 @@ type Account struct {
 	holder     Holder
 	prev, next *Account
 	state      accountState
+	openedAt   time.Duration
 
 	// The request's bytes are in the transport, or have been handed to its reader
 	// and are not yet part of a message that was decoded.

@@ -18,15 +18,17 @@ import (
 const (
 	// patience is how long a call may make no progress before it counts as stalled.
 	patience = time.Second
-	// A connection that has had a call evicted gets less patience for a while.
-	// Otherwise it could keep the server full by replacing its calls as they end.
-	shortPatience = 50 * time.Millisecond
+	// Once a machine has had a stalled call evicted, the calls that it then starts get
+	// less patience for a while. Otherwise it could keep the server full by replacing
+	// its calls as they end.
+	shortPatience = 100 * time.Millisecond
 	probation     = 30 * time.Second
 
 	// Stalled calls are evicted until one part in this many of the limit is free.
 	roomDivisor = 4
-	// A search that evicted nothing is not repeated for this long.
-	searchPause = 50 * time.Millisecond
+	// A search that evicted nothing is not repeated for this long, nor for so many
+	// times as long as it took.
+	searchPause, searchRest = 5 * time.Millisecond, 20
 	// While the bytes are over their limit, a search is made this often.
 	watchPeriod = 200 * time.Millisecond
 	// A new call waits this long at most for evicted handlers to return.
@@ -60,9 +62,12 @@ type Ledger struct {
 	watching        atomic.Bool // A timer is running because the bytes are over their limit.
 	evictions       atomic.Uint64
 
-	// searchMu is held through a search, and is taken before mu.
+	// searchMu is held through a search, and guards the next two fields. It is taken
+	// before any other lock here.
 	searchMu sync.Mutex
 	vacancy  *vacancy // of the latest evictions for places, or nil
+	// probations holds when each machine's began.
+	probations map[string]time.Duration
 
 	mu    sync.Mutex // guards peers, and is taken after any Peer's mu
 	peers map[*Peer]struct{}
@@ -96,7 +101,7 @@ func NewLedger(limits Limits) *Ledger {
 	if limits == (Limits{}) {
 		return nil
 	}
-	l := &Ledger{peers: map[*Peer]struct{}{}}
+	l := &Ledger{peers: map[*Peer]struct{}{}, probations: map[string]time.Duration{}}
 	l.calls.limit = int64(limits.Calls)
 	l.reserved.limit = reservedPlaces
 	l.bytes.limit = limits.Bytes

@@ -12,10 +12,9 @@ type Peer struct {
 	ledger *Ledger
 	remote net.Addr // may be nil
 
-	mu             sync.Mutex // guards the fields below, and those of every account
-	first          *Account   // of a doubly linked list
-	movedAt        time.Duration
-	probationUntil time.Duration
+	mu      sync.Mutex // guards the fields below, and those of every account
+	first   *Account   // of a doubly linked list
+	movedAt time.Duration
 }
 
 // NewPeer returns the Peer of a connection from remote.
@@ -38,7 +37,7 @@ func (p *Peer) Open(holder Holder) *Account {
 	if p == nil {
 		return nil
 	}
-	a := &Account{peer: p, holder: holder}
+	a := &Account{peer: p, holder: holder, openedAt: now()}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.first == nil {

@@ -107,19 +107,19 @@ func TestSmallStalledCallIsSparedWhenThatWouldNotHelp(t *testing.T) {
 	})
 }
 
-func TestConnectionThatRefillsTheServerGetsLessPatience(t *testing.T) {
+func TestMachineThatRefillsTheServerGetsLessPatience(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := NewLedger(Limits{Calls: 1})
-		stalling, other := from(l, 1), from(l, 2)
+		other := from(l, 2)
 		for _, wait := range []time.Duration{patience, shortPatience, shortPatience} {
-			replying(t, stalling, 1)
+			replying(t, from(l, 1), 1)
 			time.Sleep(wait)
 			newcomer := replying(t, other, 0)
 			newcomer.Returned()
 			newcomer.Replied()
 		}
 		time.Sleep(probation)
-		forgiven := replying(t, stalling, 1)
+		forgiven := replying(t, from(l, 1), 1)
 		time.Sleep(patience / 2)
 		if begin(t, other).Admit() {
 			t.Error("a call was admitted above the limit")

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -65,6 +66,7 @@ const (
 	timedOut  = "timed out"
 	lost      = "lost to a cut or restart"
 	shed      = "shed"
+	crossed   = "crossed the close of an idle HTTP/1.1 connection"
 )
 
 func (w *way) judge(p *plan, r reply) (outcome string, _ error) {
@@ -87,6 +89,8 @@ func (w *way) judge(p *plan, r reply) (outcome string, _ error) {
 		outcome = lost
 	case (code == codes.Unavailable || code == codes.ResourceExhausted || code == codes.Canceled) && w.site.weather == besieged:
 		outcome = shed // A call that pauses may be taken for a stalled one.
+	case code == codes.Unavailable && w.site.weather == ageing && strings.HasSuffix(w.name, "HTTP/1.1"):
+		outcome = crossed
 	default:
 		return "", fmt.Errorf("ended with %v: %q", code, got.Message())
 	}

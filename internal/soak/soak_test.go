@@ -26,6 +26,10 @@ const (
 	maxGrowth = 16 << 20
 	// So does that of pooled HTTP/1.1 sockets, each end of which holds about this much.
 	socketBytes = 28 << 10
+	// The ageing site's connections are so short-lived that idle ones are closed before
+	// their clients give them up. HTTP/1.1 then loses a request that is sent at that
+	// very moment, which may happen once in this many calls.
+	callsPerCrossing = 200_000
 )
 
 type soak struct {
@@ -63,6 +67,9 @@ func TestSoak(t *testing.T) {
 			float64(live)/(1<<20), s.peakHeap>>20, runtime.NumGoroutine(), descriptors)
 		if descriptors > len(s.ways)*(*callers+4) {
 			t.Errorf("%d descriptors are more than the clients' pools explain", descriptors)
+		}
+		if n := s.total(crossed); n > 1+s.total(completed)/callsPerCrossing {
+			t.Errorf("%d calls %s", n, crossed)
 		}
 		live -= int64(descriptors) * socketBytes
 		if round <= warmUpRounds {

@@ -39,11 +39,6 @@ const (
 // its call ended, and the status behind it.
 const LastSendTime = 30 * time.Second
 
-// LastRequestTime is how long a draining connection stays open while it is idle. Its
-// client may be sending the next request, which closing would lose. The answer to that
-// request says "Connection: close".
-const LastRequestTime = time.Second
-
 // longAgo is a deadline that has passed.
 var longAgo = time.Unix(1, 0)
 
@@ -71,11 +66,12 @@ type Conn struct {
 	// room is the memory that in is part of.
 	room []byte
 
-	mu      sync.Mutex // guards the fields below
-	state   state
-	idle    bool // Serve is waiting for the next request.
-	current *request
-	total   uint64
+	mu              sync.Mutex // guards the fields below
+	state           state
+	lastRequestTime time.Duration // of a draining connection
+	idle            bool          // Serve is waiting for the next request.
+	current         *request
+	total           uint64
 }
 
 type state uint8
@@ -158,7 +154,7 @@ func (c *Conn) beginIdle() {
 	if c.state == serving {
 		c.setReadTimeout(c.config.MaxIdle)
 	} else {
-		c.setReadTimeout(LastRequestTime)
+		c.setReadTimeout(c.lastRequestTime)
 	}
 }
 
@@ -252,13 +248,14 @@ func (c *Conn) isDraining() bool {
 }
 
 // Drain makes Serve return after the next response that says that the connection will close,
-// or once it has been idle for LastRequestTime.
-func (c *Conn) Drain() {
+// or once it has been idle for lastRequestTime.
+func (c *Conn) Drain(lastRequestTime time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.state = max(c.state, draining)
+	c.lastRequestTime = lastRequestTime
 	if c.idle {
-		c.setReadTimeout(LastRequestTime)
+		c.setReadTimeout(lastRequestTime)
 	}
 }
 

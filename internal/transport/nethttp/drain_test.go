@@ -46,7 +46,7 @@ func TestDrainingConnectionWaitsForARequestOnItsWay(t *testing.T) {
 				time.Sleep(time.Minute)
 
 				conn.Drain()
-				began, want := time.Now(), http1.LastRequestTime
+				began, want := time.Now(), stopRequestTime
 				if c.another {
 					want /= 2
 					time.Sleep(want)
@@ -57,6 +57,31 @@ func TestDrainingConnectionWaitsForARequestOnItsWay(t *testing.T) {
 				<-conn.Done()
 				if took := time.Since(began); took != want {
 					t.Errorf("the connection closed after %v, want %v", took, want)
+				}
+			})
+		})
+	}
+}
+
+func TestOldConnectionWaitsLongerForItsLastRequest(t *testing.T) {
+	for name, c := range map[string]struct{ age, grace, want time.Duration }{
+		"short age":  {time.Millisecond, 0, time.Millisecond + stopRequestTime},
+		"long age":   {time.Minute, 0, 11 * time.Minute},
+		"with grace": {time.Minute, 10 * time.Second, 65 * time.Second},
+		"idle limit": {10 * time.Minute, 0, 25 * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				client, socket := net.Pipe()
+				defer client.Close()
+				conn := NewServerConn(socket, []byte("GET / HTTP/1.1\r\nHost: a\r\n\r\n"), stream.Link{Context: t.Context()}, &ServerConfig{
+					Config: http1.Config{Handler: answering{}, Takes: func(*stream.Head) bool { return true }, MaxIdle: 15 * time.Minute},
+					MaxAge: c.age, MaxAgeGrace: c.grace,
+				})
+				go conn.Serve()
+				began := time.Now()
+				if _, err := io.ReadAll(client); err != nil || time.Since(began) != c.want {
+					t.Errorf("the connection closed after %v with %v, want %v", time.Since(began), err, c.want)
 				}
 			})
 		})

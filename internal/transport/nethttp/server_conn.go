@@ -38,13 +38,13 @@ type ServerConn struct {
 	total  atomic.Uint64
 
 	draining, hijacked chan struct{}
-	drainOnce          sync.Once
 	overdue            sync.WaitGroup // handlers that run on after their responses
 	done               chan struct{}  // the last handler has finished with the connection
 
-	mu          sync.Mutex  // guards the fields below
-	idle        bool        // net/http is waiting for the next request.
-	lastRequest *time.Timer // closes a draining connection that stays idle
+	mu              sync.Mutex    // guards the fields below
+	idle            bool          // net/http is waiting for the next request.
+	lastRequestTime time.Duration // zero until the connection drains
+	lastRequest     *time.Timer   // closes a draining connection that stays idle
 }
 
 // NewServerConn prepares to serve conn, from which first has already been read.
@@ -84,17 +84,6 @@ func (c *ServerConn) onState(_ net.Conn, state http.ConnState) {
 	}
 }
 
-// timeIdlenessLocked gives a draining connection http1.LastRequestTime whenever it is
-// idle. net/http's own way would close it at once, with a request perhaps on its way.
-func (c *ServerConn) timeIdlenessLocked() {
-	if c.lastRequest != nil {
-		c.lastRequest.Stop()
-	}
-	if c.idle && isClosed(c.draining) {
-		c.lastRequest = time.AfterFunc(http1.LastRequestTime, func() { _ = c.socket.Close() })
-	}
-}
-
 func (c *ServerConn) finish() {
 	c.overdue.Wait()
 	close(c.done)
@@ -104,7 +93,7 @@ func (c *ServerConn) finish() {
 // draining does not wait for a connection that a handler has hijacked.
 func (c *ServerConn) Serve() {
 	if age := c.config.MaxAge; age > 0 {
-		defer time.AfterFunc(age, c.Drain).Stop()
+		defer time.AfterFunc(age, c.growOld).Stop()
 		if grace := c.config.MaxAgeGrace; grace > 0 {
 			defer time.AfterFunc(age+grace, func() { c.Abort(nil) }).Stop()
 		}
@@ -169,18 +158,6 @@ func (c *ServerConn) countOverdue(s *requestStream) {
 
 // Done is closed once the connection's last handler has returned or hijacked it.
 func (c *ServerConn) Done() <-chan struct{} { return c.done }
-
-// Drain closes the connection after a response that says so, or when it stays idle.
-func (c *ServerConn) Drain() {
-	c.drainOnce.Do(func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		// These come first, so that a handler which ends on Draining says "close".
-		c.plain.Drain()
-		close(c.draining)
-		c.timeIdlenessLocked()
-	})
-}
 
 // Abort closes the connection now.
 func (c *ServerConn) Abort(error) {
