@@ -17,7 +17,6 @@ import (
 	"github.com/godwit/godwit/internal/observe"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/grpcwire"
-	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/stream"
 )
 
@@ -26,7 +25,6 @@ import (
 type serverCall struct {
 	server   *Server
 	stream   stream.Server
-	account  *quota.Account // the stream's; nil without limits
 	exchange protocol.Exchange
 	grpc     grpcwire.Exchange // the exchange of a gRPC call, in this allocation
 	name     string
@@ -41,16 +39,22 @@ type serverCall struct {
 
 	witness atomic.Pointer[Witness] // set only for an adapter's calls
 
+	signal atomic.Pointer[signal] // set under mu, once Done has been asked for
+
 	// The receiver's own.
 	decompressor encoding.Compressor
 	received     bool
 
-	unwatched atomic.Bool            // The stream's Watch has been put off.
-	signal    atomic.Pointer[signal] // set under mu, once Done has been asked for
+	limited bool // The stream has an account.
 
-	mu       sync.Mutex // guards the fields below
-	stage    stage
-	turn     turn
+	// These two are guarded by mu. Here they fit in the padding, and so keep the call in
+	// a smaller size class.
+	stage stage
+	turn  turn
+
+	unwatched atomic.Bool // The stream's Watch has been put off.
+
+	mu       sync.Mutex  // guards the fields below
 	err      error       // the context's
 	metadata metadata.MD // the request's, once it has been asked for
 	extras   *extras
@@ -77,7 +81,7 @@ func (c *serverCall) more() *extras {
 
 func (c *serverCall) serve(req *protocol.Request, messages codec.Codec) {
 	c.name, c.codec = req.Method, messages
-	c.account = c.stream.Account()
+	c.limited = c.stream.Account() != nil
 	if c.server.config.BatchAllocation {
 		c.codec = codec.Batched(messages)
 	}
@@ -147,7 +151,7 @@ func (c *serverCall) run(req *protocol.Request) error {
 	if !c.admit() {
 		return c.fail(c.shed(errOverloaded))
 	}
-	defer c.account.Returned()
+	defer c.account().Returned()
 	if err := c.setCompression(req); err != nil {
 		return c.fail(err)
 	}
@@ -187,7 +191,7 @@ func (c *serverCall) runUnary(badMessageIsInvalid bool) error {
 	decoders.Put(d)
 	// This comes before the status, so that a client's next call is not shed for the
 	// one that it has seen end.
-	c.account.Returned()
+	c.account().Returned()
 
 	if err != nil {
 		return c.fail(err)
@@ -226,7 +230,7 @@ func (c *serverCall) runStream(badMessageIsInvalid bool) error {
 	} else {
 		err = m.stream(m.service, ss)
 	}
-	c.account.Returned()
+	c.account().Returned()
 	if err == nil && c.expired() {
 		err = c.contextError()
 	}

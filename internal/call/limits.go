@@ -3,6 +3,8 @@ package call
 import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/godwit/godwit/internal/quota"
 )
 
 var (
@@ -11,15 +13,23 @@ var (
 	errReplyDropped = status.Error(codes.ResourceExhausted, "the server is overloaded, and has dropped a large reply")
 )
 
+// account returns nil on a server without limits.
+func (c *serverCall) account() *quota.Account {
+	if !c.limited {
+		return nil
+	}
+	return c.stream.Account()
+}
+
 // admit reports whether the server-wide limits let the call run.
 func (c *serverCall) admit() bool {
-	if c.account == nil {
+	if !c.limited {
 		return true
 	}
 	if isHealthCheck(c.name) {
-		return c.account.AdmitCheck()
+		return c.account().AdmitCheck()
 	}
-	return c.account.Admit()
+	return c.account().Admit()
 }
 
 // shed counts a call that the limits have ended with err, and returns err.

@@ -36,7 +36,14 @@ func (c *serverCall) recv(m any, badMessageIsInvalid bool) error {
 
 func (c *serverCall) recvMessage(m any, badMessageIsInvalid bool) error {
 	single := !c.method.kind.ClientStreams
-	message, err := c.nextMessage(single)
+	awaited := quota.AnyMessage
+	if single {
+		awaited = quota.OnlyMessage
+	}
+	account, limit := c.account(), c.server.config.MaxRecvSize
+	account.Awaiting(awaited)
+	message, err := c.exchange.Recv(limit)
+	account.Consumed(message.WireLength)
 	if err != nil {
 		if single && !c.received && errors.Is(err, io.EOF) {
 			return c.miscounted("no request message from")
@@ -56,7 +63,9 @@ func (c *serverCall) recvMessage(m any, badMessageIsInvalid bool) error {
 	if !single {
 		return nil
 	}
-	_, err = c.nextMessage(single)
+	account.Awaiting(awaited)
+	_, err = c.exchange.Recv(limit)
+	account.Consumed(0)
 	switch {
 	case err == nil:
 		return c.miscounted("multiple request messages for")
@@ -66,18 +75,6 @@ func (c *serverCall) recvMessage(m any, badMessageIsInvalid bool) error {
 		return nil
 	}
 	return c.contextError() // a call that expired on its way never reaches the handler
-}
-
-// nextMessage waits for a message, and tells the account what is waited for.
-func (c *serverCall) nextMessage(single bool) (protocol.Message, error) {
-	awaited := quota.AnyMessage
-	if single {
-		awaited = quota.OnlyMessage
-	}
-	c.account.Awaiting(awaited)
-	message, err := c.exchange.Recv(c.server.config.MaxRecvSize)
-	c.account.Consumed(message.WireLength)
-	return message, err
 }
 
 // decode returns the message's length once decompressed.

@@ -63,10 +63,12 @@ func (c *serverCall) takeTurn(r *protocol.Reply) bool {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.turn != nobody && mine == statusAlone {
-		c.closeBehindSendLocked(r.Status)
+	if c.turn != nobody {
+		if mine == statusAlone {
+			c.closeBehindSendLocked(r.Status)
+		}
+		c.awaitTurnLocked()
 	}
-	c.awaitTurnLocked()
 	switch {
 	case c.stage == ended || c.stage == closing && mine != statusAlone:
 		return false
@@ -108,11 +110,11 @@ func (c *serverCall) awaitTurnLocked() {
 
 func (c *serverCall) endTurn() {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.turn = nobody
 	if c.extras != nil && c.extras.turnEnded != nil {
 		c.extras.turnEnded.Broadcast()
 	}
+	c.mu.Unlock()
 }
 
 // end sends the status, unless one has been sent. When it returns, the exchange has one.

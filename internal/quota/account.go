@@ -5,6 +5,9 @@ import "time"
 // An Account is what one stream holds, and when that last moved. Its peer's lock
 // guards it. The methods here are for the stream's transport, and those in
 // place.go for its call.
+//
+// Those that every call uses test for nil in a function of their own, which the compiler
+// inlines. The "serial" row of the headline benchmark pays for it.
 type Account struct {
 	peer       *Peer
 	holder     Holder
@@ -57,9 +60,12 @@ func (a *Account) setLocked(count *int64, n int64) {
 
 // Received sets how many of the request's bytes the transport holds.
 func (a *Account) Received(unread int) {
-	if a == nil {
-		return
+	if a != nil {
+		a.received(unread)
 	}
+}
+
+func (a *Account) received(unread int) {
 	a.peer.mu.Lock()
 	defer a.peer.mu.Unlock()
 	a.setLocked(&a.unread, int64(unread))
@@ -69,9 +75,12 @@ func (a *Account) Received(unread int) {
 // Handed is Received when the stream's reader has taken bytes or given them back.
 // It sets how many the reader holds too.
 func (a *Account) Handed(handed, unread int) {
-	if a == nil {
-		return
+	if a != nil {
+		a.hand(handed, unread)
 	}
+}
+
+func (a *Account) hand(handed, unread int) {
 	a.peer.mu.Lock()
 	defer a.peer.mu.Unlock()
 	if a.state != closed {
@@ -141,9 +150,12 @@ func (a *Account) Replied() {
 
 // Close says that the stream holds nothing any more. It may be repeated.
 func (a *Account) Close() {
-	if a == nil {
-		return
+	if a != nil {
+		a.close()
 	}
+}
+
+func (a *Account) close() {
 	a.peer.mu.Lock()
 	defer a.peer.mu.Unlock()
 	a.closeLocked()

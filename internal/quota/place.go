@@ -48,9 +48,12 @@ func (a *Account) takePlace(from *pool) bool {
 
 // Returned says that the call's handler has returned. It may be repeated.
 func (a *Account) Returned() {
-	if a == nil {
-		return
+	if a != nil {
+		a.returned()
 	}
+}
+
+func (a *Account) returned() {
 	a.peer.mu.Lock()
 	defer a.peer.mu.Unlock()
 	a.place.running = false
@@ -81,9 +84,12 @@ const (
 
 // Awaiting says that the handler has begun to wait for a message. Consumed follows.
 func (a *Account) Awaiting(what Awaited) {
-	if a == nil {
-		return
+	if a != nil {
+		a.awaiting(what)
 	}
+}
+
+func (a *Account) awaiting(what Awaited) {
 	a.peer.mu.Lock()
 	defer a.peer.mu.Unlock()
 	a.awaited = what
@@ -92,9 +98,12 @@ func (a *Account) Awaiting(what Awaited) {
 
 // Consumed says that the wait is over, and that so many bytes have become a message.
 func (a *Account) Consumed(n int) {
-	if a == nil {
-		return
+	if a != nil {
+		a.consumed(n)
 	}
+}
+
+func (a *Account) consumed(n int) {
 	a.peer.mu.Lock()
 	defer a.peer.mu.Unlock()
 	a.awaited = nothing

@@ -167,7 +167,7 @@ func (c *Client) closeIfDrainedLocked() {
 
 // The rest is the client's role.
 
-func (*Client) startLocked(*Settings)           {}
+func (*Client) startLocked(s Settings) Settings { return s }
 func (*Client) framesReadLocked()               {}
 func (*Client) onPingLocked(uint64, bool) error { return nil }
 func (*Client) lastServedLocked() uint32        { return 0 }

@@ -59,8 +59,8 @@ type peerLimits struct {
 
 // A role is all that differs between a server's connection and a client's.
 type role interface {
-	// startLocked adds to the first settings, and starts any timers.
-	startLocked(*Settings)
+	// startLocked completes the first settings, and starts any timers.
+	startLocked(Settings) Settings
 
 	// These are called by the reader.
 	onBlock(id uint32, block *h2wire.Block, end bool) error
@@ -121,7 +121,7 @@ func (c *Conn) Start(framer Framer, parser Parser) {
 	c.mu.Lock()
 	defer c.flushAndUnlock()
 	settings.StreamWindow = int64(c.opening.size)
-	c.role.startLocked(&settings)
+	settings = c.role.startLocked(settings)
 	c.framer.Hello(c.tailLocked())
 	c.framer.Settings(c.tailLocked(), settings)
 	if extra := c.config.connWindow() - InitialWindow; extra > 0 {

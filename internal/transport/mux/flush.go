@@ -82,6 +82,13 @@ func (c *Conn) unwrittenLocked() int {
 	return c.writer.out.len() + c.writer.unsent.len() + c.writer.inFlight
 }
 
+// countOutputLocked reports the frames that wait behind a write, or are in it.
+func (c *Conn) countOutputLocked() {
+	if account := c.writer.account; account != nil {
+		account.Queued(c.unwrittenLocked(), quota.SharedTurn)
+	}
+}
+
 func (c *Conn) needsFlushLocked() bool {
 	w := &c.writer
 	framed := w.out != nil || w.unsent != nil
@@ -91,8 +98,8 @@ func (c *Conn) needsFlushLocked() bool {
 // flushAndUnlock schedules a flush if one is needed and none is coming.
 func (c *Conn) flushAndUnlock() {
 	w := &c.writer
-	if w.state == writing && w.account != nil {
-		w.account.Queued(c.unwrittenLocked(), quota.SharedTurn)
+	if w.state == writing {
+		c.countOutputLocked()
 	}
 	if w.state != idle || !c.needsFlushLocked() {
 		c.mu.Unlock()
@@ -158,7 +165,9 @@ func (c *Conn) beginWriteLocked() *outbox {
 	if out == nil {
 		out = w.out
 		w.out = nil
-		c.payCreditLocked(out.frames)
+		if c.credit.due || c.credit.owed != nil {
+			c.payCreditLocked(out.frames)
+		}
 	}
 	w.state = writing
 	w.inFlight = out.len()
@@ -224,7 +233,7 @@ func (t *flushTask) Run() {
 // writeLocked releases the lock while it waits for the socket to take the next write.
 func (c *Conn) writeLocked() {
 	out := c.beginWriteLocked()
-	c.writer.account.Queued(c.unwrittenLocked(), quota.SharedTurn)
+	c.countOutputLocked()
 	c.mu.Unlock()
 	err := c.sock.WriteAll(out.vector())
 	out.free()

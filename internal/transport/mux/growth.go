@@ -22,20 +22,25 @@ type pace struct {
 	largest int // the most that the reader has wanted and got at once
 }
 
-// measureLocked adds a call of Recv to the stream's pace, and resizes its window
-// when a sample is complete.
+// measureLocked notes a call of Recv. A stream is given a pace once it has carried enough.
 func (s *Stream) measureLocked(r reading) {
 	w := &s.window
 	taken := max(r.has-r.had, 0)
 	if w.pace == nil {
-		w.taken += int32(min(taken, pacedAfter))
-		if w.taken < pacedAfter || !s.conn.config.adaptive() {
-			return
-		}
-		t := now()
+		w.taken += int32(min(taken, pacedAfter-int(w.taken)))
+	}
+	if w.taken == pacedAfter && s.conn.config.adaptive() {
+		s.sampleLocked(r, taken)
+	}
+}
+
+// sampleLocked adds to the stream's pace, and resizes its window when a sample is complete.
+func (s *Stream) sampleLocked(r reading, taken int) {
+	w, t := &s.window, now()
+	if w.pace == nil {
 		w.pace = &pace{began: t, readAt: t, justifiedAt: t}
 	}
-	p, t := w.pace, now()
+	p := w.pace
 	p.total += int64(taken)
 	p.largest = max(p.largest, min(r.want, r.has))
 	trip := s.conn.path.shortest()
@@ -94,10 +99,13 @@ func (s *Stream) resizeLocked(size int) {
 
 // repayLocked gives back the part of the loan that the stream can no longer fill.
 func (s *Stream) repayLocked() {
-	w := &s.window
-	if w.loan == 0 {
-		return
+	if s.window.loan > 0 {
+		s.settleLoanLocked()
 	}
+}
+
+func (s *Stream) settleLoanLocked() {
+	w := &s.window
 	exposed := int64(s.in.len())
 	if s.recvErr == nil {
 		exposed = max(s.unreadLocked()+w.open, int64(w.size))

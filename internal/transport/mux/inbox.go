@@ -205,7 +205,8 @@ func (in *inbox) pop() fullBuffer {
 func (in *inbox) popFilling() fullBuffer {
 	taken := in.filling
 	in.filling = nil
-	if taken.Len() == 0 {
+	if taken.Len() < largeMessage {
+		in.adrift = in.adrift || taken.Len() > 0
 		return fullBuffer{Buf: taken}
 	}
 	size := envelope.Size(taken.Bytes())

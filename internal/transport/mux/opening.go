@@ -45,7 +45,9 @@ type lesson struct {
 	needed  int64 // the window that would never have held it back
 }
 
-func (s *Stream) lessonLocked() lesson {
+func (s *Stream) lesson() lesson {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	p := s.window.pace
 	s.window.pace = nil
 	// A quarter more allows for calls that vary, and for credit that is held back.

@@ -26,14 +26,13 @@ func (s *Stream) Recv(held *buffer.Buf, want int) (*buffer.Buf, error) {
 	s.account.Handed(r.has, s.in.len())
 	s.tookLocked(r)
 	credit := s.creditLocked()
-	var lesson lesson
-	if s.window.pace != nil && errors.Is(err, io.EOF) {
-		lesson = s.lessonLocked()
-	}
+	paced := s.window.pace != nil
 	s.mu.Unlock()
 
 	s.sendCredit(credit)
-	s.conn.learn(lesson)
+	if paced && errors.Is(err, io.EOF) {
+		s.conn.learn(s.lesson())
+	}
 	return held, err
 }
 
@@ -41,7 +40,7 @@ func (s *Stream) Recv(held *buffer.Buf, want int) (*buffer.Buf, error) {
 // or no more will come. Its error is that of a caller's context that ends first.
 func (s *Stream) awaitLocked(held *buffer.Buf, want int) (_ *buffer.Buf, err error) {
 	s.in.resume(held)
-	s.want = want
+	s.want = int32(min(want, MaxWindow))
 	s.account.Handed(0, s.in.len())
 	for s.in.len() < want && s.recvErr == nil && err == nil {
 		if credit := s.creditLocked(); credit > 0 {
@@ -65,8 +64,8 @@ func (s *Stream) Trailers() []stream.Field {
 
 func (s *Stream) stopRecv(err error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.stopRecvLocked(err)
+	s.mu.Unlock()
 }
 
 // stopRecvLocked drops what has not been received. A stream that had arrived whole
@@ -102,7 +101,7 @@ func (c *Conn) deliver(s *Stream, a arrival) error {
 	if a.end {
 		s.endRecvLocked(a.trailers)
 	}
-	if a.end || s.in.len() >= s.want {
+	if a.end || s.in.len() >= int(s.want) {
 		s.wakeReadersLocked()
 	}
 	credit := s.creditLocked()
@@ -138,8 +137,8 @@ func (s *Stream) storeLocked(data []byte) {
 		s.stopRecvLocked(stream.ErrOverloaded)
 		return
 	}
-	s.in.add(data, forecast{want: s.want, remaining: s.length, window: int(s.window.size)})
-	s.account.Received(s.in.reserved(s.want))
+	s.in.add(data, forecast{want: int(s.want), remaining: s.length, window: int(s.window.size)})
+	s.account.Received(s.in.reserved(int(s.want)))
 }
 
 func (s *Stream) endRecvLocked(trailers []stream.Field) {

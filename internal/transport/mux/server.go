@@ -70,9 +70,10 @@ func (c *Server) ExpectSettings(deadline time.Time) {
 	}
 }
 
-func (c *Server) startLocked(settings *Settings) {
+func (c *Server) startLocked(settings Settings) Settings {
 	settings.MaxStreams = int64(c.config.MaxStreams)
 	c.startAgeingLocked()
+	return settings
 }
 
 func (c *Server) onSettingsLocked(Settings, bool) {

@@ -11,13 +11,12 @@ import (
 // A serverStream implements stream.Server.
 type serverStream struct {
 	Stream
-	server  *Server
 	arrived time.Duration  // by now
 	watcher stream.Watcher // guarded by Stream.mu
 }
 
 func (c *Server) newStream(id uint32, head *stream.Head, length int64, end bool) *serverStream {
-	s := &serverStream{server: c, arrived: time.Duration(c.lastRead.Load())}
+	s := &serverStream{arrived: time.Duration(c.lastRead.Load())}
 	s.conn, s.side, s.id = &c.Conn, s, id
 	s.head, s.length = head, length
 	if end {
@@ -26,17 +25,22 @@ func (c *Server) newStream(id uint32, head *stream.Head, length int64, end bool)
 	return s
 }
 
+func (s *serverStream) server() *Server {
+	c, _ := s.conn.role.(*Server)
+	return c
+}
+
 type handlerTask serverStream
 
 func (t *handlerTask) Run() {
 	s := (*serverStream)(t)
 	defer s.handlerReturned()
-	s.server.handler.ServeStream(s)
+	s.server().handler.ServeStream(s)
 }
 
 func (s *serverStream) handlerReturned() {
 	s.stopRecv(stream.ErrEnded)
-	c := s.server
+	c := s.server()
 	c.mu.Lock()
 	defer c.flushAndUnlock()
 	if s.state == sending {
@@ -52,7 +56,7 @@ func (s *serverStream) handlerReturned() {
 }
 
 func (s *serverStream) Request() *stream.Head   { return s.head }
-func (s *serverStream) Link() *stream.Link      { return &s.server.link }
+func (s *serverStream) Link() *stream.Link      { return &s.server().link }
 func (s *serverStream) Account() *quota.Account { return s.account }
 func (s *serverStream) Complete() bool          { return s.peerEnded.Load() }
 func (s *serverStream) StopRecv(err error)      { s.stopRecv(err) }

@@ -37,6 +37,7 @@ type Stream struct {
 	unblocked  bool // Send does not wait for the backlog.
 
 	mu       sync.Mutex   // guards the receiving half, which is the fields below
+	want     int32        // what the waiting reader needs, as far as a window can reach
 	head     *stream.Head // the peer's; on a server it never changes
 	in       inbox
 	window   window
@@ -44,7 +45,6 @@ type Stream struct {
 	recvErr  error // follows in
 	aborted  error // why the stream closed early; set under both locks
 	readers  waiters
-	want     int   // what the waiting reader needs
 	length   int64 // what is left of a request's content-length, or -1
 }
 

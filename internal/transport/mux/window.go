@@ -47,9 +47,9 @@ func (s *Stream) creditLocked() int {
 	}
 	size := int64(s.window.size)
 	target := size - s.unreadLocked()
-	if s.want > s.in.len() {
+	if int(s.want) > s.in.len() {
 		// Room is left for the window to be raised by a setting.
-		target = min(target+int64(min(s.want, MaxWindow)), max(MaxWindow-maxAdaptiveWindow, size))
+		target = min(target+int64(s.want), max(MaxWindow-maxAdaptiveWindow, size))
 	}
 	credit := min(target-s.window.open, MaxWindow)
 	if credit < min(size/4, maxHeldCredit) {
@@ -120,9 +120,6 @@ func (c *Conn) payCreditLocked(out *buffer.Buf) {
 		c.framer.WindowUpdate(out, 0, used)
 		c.credit.granted += int64(used)
 		c.credit.due = false
-	}
-	if c.credit.owed == nil {
-		return
 	}
 	for s, credit := range c.credit.owed {
 		c.framer.WindowUpdate(out, s.id, min(credit, MaxWindow))
