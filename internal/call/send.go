@@ -6,17 +6,16 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/stream"
 )
 
 var errHeaderSent = status.Error(codes.Internal, "transport: SendHeader called multiple times")
 
-// An outgoing is a reply message, as given and as encoded.
+// An outgoing is what stats handlers hear of a reply's message. It is zero if there is none.
 type outgoing struct {
 	message any
-	codec.Encoded
+	length  int // before compression
 }
 
 // send sends a message, and with last the OK status too. An error ends the call.
@@ -47,7 +46,8 @@ func (c *serverCall) send(m any, last bool) error {
 		encoded.Buf.Free()
 		return c.fail(c.contextError())
 	}
-	err = c.announce(&protocol.Reply{Message: encoded.Buf, Compressed: encoded.Compressed, End: last}, &outgoing{m, encoded})
+	reply := protocol.Reply{Message: encoded.Buf, Compressed: encoded.Compressed, End: last}
+	err = c.announce(&reply, outgoing{m, encoded.Length})
 	if err != nil {
 		return c.fail(c.streamError(err))
 	}
@@ -108,7 +108,7 @@ func (t *transportStream) SendHeader(md metadata.MD) error {
 	if err := c.addHeader(md); err != nil {
 		return err
 	}
-	err := c.announce(new(protocol.Reply), nil)
+	err := c.announce(new(protocol.Reply), outgoing{})
 	if err != nil {
 		return c.streamError(err)
 	}

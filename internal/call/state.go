@@ -119,12 +119,12 @@ func (c *serverCall) endTurn() {
 
 // end sends the status, unless one has been sent. When it returns, the exchange has one.
 func (c *serverCall) end(st *status.Status) {
-	_ = c.announce(&protocol.Reply{End: true, Status: st}, nil) // A client that left needs no status.
+	_ = c.announce(&protocol.Reply{End: true, Status: st}, outgoing{}) // A client that left needs no status.
 }
 
 // announce is reply for the handler's goroutines. It also tells the stats handlers,
 // and cancels the context of a call that it has ended.
-func (c *serverCall) announce(r *protocol.Reply, out *outgoing) error {
+func (c *serverCall) announce(r *protocol.Reply, out outgoing) error {
 	compressedLength := r.Message.Len()
 	err := c.reply(r)
 	if err == nil && c.server.config.Stats != nil && c.ctx != nil {

@@ -91,21 +91,21 @@ func (c *serverCall) statsInPayload(m any, length int, message protocol.Message)
 	})
 }
 
-func (c *serverCall) statsSent(reply *protocol.Reply, out *outgoing, compressedLength int) {
+func (c *serverCall) statsSent(reply *protocol.Reply, out outgoing, compressedLength int) {
 	if c.server.observed {
 		c.bytesSent.Add(int64(compressedLength))
 	}
 	if c.server.listeners == nil {
 		return
 	}
-	trailersOnly := reply.End && out == nil && len(reply.Header) == 0
+	trailersOnly := reply.End && reply.Message == nil && len(reply.Header) == 0
 	if reply.Start && !trailersOnly {
 		c.emit(&stats.OutHeader{Header: orEmpty(reply.Header), Compression: reply.Compression})
 	}
-	if out != nil {
+	if reply.Message != nil {
 		c.emit(&stats.OutPayload{
 			Payload:          out.message,
-			Length:           out.Length,
+			Length:           out.length,
 			CompressedLength: compressedLength,
 			WireLength:       envelope.PrefixLen + compressedLength,
 			SentTime:         time.Now(),

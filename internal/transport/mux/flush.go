@@ -43,6 +43,8 @@ type writer struct {
 	inFlight int     // the size of the write under way
 	part     Part    // the argument to the framer, kept here so that it is not allocated
 	parts    uint64  // how many have been framed
+	// awaitedSince is when a reply first found the flush scheduled already, or 0.
+	awaitedSince time.Duration
 
 	// Streams with backlogs take turns. One that is out of its own window is in
 	// neither list, and comes back with its next WINDOW_UPDATE.
@@ -105,7 +107,7 @@ func (c *Conn) flushAndUnlock() {
 		c.mu.Unlock()
 		return
 	}
-	w.state = scheduled
+	w.state, w.awaitedSince = scheduled, 0
 	c.mu.Unlock()
 	c.tasks.Push((*flushTask)(c))
 }

@@ -220,7 +220,7 @@ func (in *inbox) popFilling() fullBuffer {
 // of the inbox's own buffers.
 func (in *inbox) take(held *buffer.Buf, want int) *buffer.Buf {
 	in.tookMessage = false
-	if held == nil {
+	if held == nil && in.len() > 0 {
 		first := in.pop()
 		held, in.tookMessage = first.Buf, first.message
 	}

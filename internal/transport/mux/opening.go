@@ -22,8 +22,8 @@ type openingWindow struct {
 	lenientUntil atomic.Int64
 }
 
-// newWindowLocked returns the window of a stream that is about to open.
-func (c *Conn) newWindowLocked() window {
+// openWindowLocked sets the window of a stream that is about to open.
+func (c *Conn) openWindowLocked(w *window) {
 	loan := c.opening.size - c.config.leastWindow()
 	for loan > 0 && !c.loans.lend(loan) {
 		loan /= 2
@@ -32,7 +32,7 @@ func (c *Conn) newWindowLocked() window {
 		}
 		c.lowerOpeningLocked(minAdaptiveWindow + loan)
 	}
-	return window{open: int64(c.opening.size), size: int32(c.opening.size), loan: int32(loan)}
+	w.open, w.size, w.loan = int64(c.opening.size), int32(c.opening.size), int32(loan)
 }
 
 // mayOverdraw reports whether the peer may not know yet that windows have been

@@ -89,7 +89,7 @@ type arrival struct {
 }
 
 // deliver is called by the reader.
-func (c *Conn) deliver(s *Stream, a arrival) error {
+func (c *Conn) deliver(s *Stream, a *arrival) error {
 	s.mu.Lock()
 	if code, reason := s.checkLocked(a); code != stream.NoError {
 		s.mu.Unlock()
@@ -116,7 +116,7 @@ func (c *Conn) deliver(s *Stream, a arrival) error {
 
 // checkLocked counts an arrival against the window and the content-length. It
 // returns the peer's fault, or NoError.
-func (s *Stream) checkLocked(a arrival) (code stream.Code, reason string) {
+func (s *Stream) checkLocked(a *arrival) (code stream.Code, reason string) {
 	s.window.open -= int64(a.size)
 	if a.size > 0 && s.window.open < 0 && !s.conn.mayOverdraw() {
 		return stream.FlowControlError, "more DATA than the window allows"

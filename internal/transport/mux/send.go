@@ -81,7 +81,8 @@ func (c *Conn) queueLocked(s *Stream, batch *stream.Batch) {
 		batch.Data = nil
 	}
 	if c.fitsLocked(s, batch.Data.Len()) {
-		c.writer.part = Part{Head: batch.Head, Trailers: batch.Trailers, End: batch.End}
+		part := &c.writer.part
+		part.Head, part.Trailers, part.End = batch.Head, batch.Trailers, batch.End
 		c.frameLocked(s, batch.Data.Bytes(), batch.Data)
 		return
 	}
@@ -117,7 +118,7 @@ func (c *Conn) frameLocked(s *Stream, data []byte, owner *buffer.Buf) (lent bool
 	c.peer.connWindow -= int64(len(data))
 	w.parts++
 	end := w.part.End
-	w.part = Part{}
+	w.part.Head, w.part.Trailers, w.part.End = nil, nil, false
 	if end {
 		s.state = endFramed
 		s.side.endFramed()

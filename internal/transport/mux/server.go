@@ -31,8 +31,6 @@ type Server struct {
 	handshake *time.Timer
 	drain     drain
 	pings     pingPolicy
-	// Replies have waited for the scheduled flush since this time, or it is 0.
-	flushDueSince time.Duration
 }
 
 // NewServer returns a connection that is to be given a wire format with Start. Whoever
@@ -157,7 +155,9 @@ func (c *Server) accept(id uint32, block *h2wire.Block, end bool) error {
 		c.sendResetLocked(id, refusal)
 		return c.countAnswerLocked()
 	}
-	s.account = c.link.Peer.Open(s)
+	if client := c.writer.client; client != nil {
+		s.account = client.Open(s)
+	}
 	c.addStreamLocked(&s.Stream)
 	c.waiting.push(&s.Stream)
 	c.reader.recent = &s.Stream
@@ -189,23 +189,27 @@ func (c *Server) dispatchLocked() {
 func (c *Server) busyLocked() bool { return c.running > 0 }
 
 func (c *Server) planEndLocked() flushPlan {
-	if c.writer.state != scheduled {
-		c.flushDueSince = 0
-		if c.writer.state == idle && c.tasks.Empty() {
-			return atOnce
-		}
-		return behindTasks
+	switch state := c.writer.state; {
+	case state == idle && c.tasks.Empty():
+		return atOnce
+	case state == scheduled && c.overdueLocked():
+		return aheadOfTasks
 	}
-	// Replies are waiting for the flush, behind handlers that may not be quick.
-	t := now()
-	if c.flushDueSince == 0 {
-		c.flushDueSince = t
+	return behindTasks
+}
+
+// overdueLocked reports whether replies have been waiting for the scheduled flush
+// behind handlers that are not quick.
+func (c *Server) overdueLocked() bool {
+	w, t := &c.writer, now()
+	if w.awaitedSince == 0 {
+		w.awaitedSince = t
 	}
-	if t-c.flushDueSince < maxFlushDelay {
-		return behindTasks
+	if t-w.awaitedSince < maxFlushDelay {
+		return false
 	}
-	c.flushDueSince = 0
-	return aheadOfTasks
+	w.awaitedSince = t
+	return true
 }
 
 func (c *Server) closingLocked(cause error) error {

@@ -42,7 +42,6 @@ func (s *serverStream) handlerReturned() {
 	s.stopRecv(stream.ErrEnded)
 	c := s.server()
 	c.mu.Lock()
-	defer c.flushAndUnlock()
 	if s.state == sending {
 		c.resetStreamLocked(&s.Stream, &stream.ResetError{Code: stream.InternalError})
 	}
@@ -52,7 +51,10 @@ func (s *serverStream) handlerReturned() {
 	if limited {
 		c.dispatchLocked()
 	}
-	c.finishIfDoneLocked()
+	if !c.openLocked() {
+		c.finishIfDoneLocked()
+	}
+	c.flushAndUnlock()
 }
 
 func (s *serverStream) Request() *stream.Head   { return s.head }

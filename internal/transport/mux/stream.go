@@ -72,7 +72,7 @@ type side interface {
 // addStreamLocked opens s, which has its id.
 func (c *Conn) addStreamLocked(s *Stream) {
 	s.sendWindow = c.peer.streamWindow
-	s.window = c.newWindowLocked()
+	c.openWindowLocked(&s.window)
 	if c.streams == nil {
 		c.streams = map[uint32]*Stream{}
 	}
@@ -112,7 +112,9 @@ func (c *Conn) sendResetLocked(id uint32, code stream.Code) {
 func (c *Conn) closeStreamLocked(s *Stream, cause error) {
 	s.state = gone
 	delete(c.streams, s.id)
-	delete(c.credit.owed, s)
+	if c.credit.owed != nil {
+		delete(c.credit.owed, s)
+	}
 	s.leaveList()
 	if s.backlog != nil {
 		s.backlog.drop()
