@@ -53,6 +53,11 @@ var importRules = []importRule{
 		deny:   []string{".", "./internal/protocol", "./internal/transport", "./internal/call", "./internal/caller", "./internal/channel"},
 	},
 	{
+		reason: "the limits know nothing of what they limit",
+		from:   []string{"./internal/quota"},
+		allow:  []string{"./internal/quota"},
+	},
+	{
 		reason: "a call reaches its transport only through the seam",
 		from:   []string{"./internal/call", "./internal/caller", "./internal/channel"},
 		deny:   []string{".", "./internal/transport"},

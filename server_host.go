@@ -21,6 +21,7 @@ func (s *Server) host() host.Host {
 		Limits: host.Limits{
 			MaxStreams: filled.MaxStreams, MaxHeaderListSize: filled.MaxHeaderListSize,
 			StreamWindow: given.StreamWindow, ConnWindow: given.ConnWindow,
+			CountsBytes:       s.options.limits.Bytes > 0,
 			ConnectionTimeout: max(s.options.connectionTimeout, 0),
 			MaxIdle:           max(given.MaxIdle, 0), MaxAge: max(given.MaxAge, 0), MaxAgeGrace: max(given.MaxAgeGrace, 0),
 			KeepaliveTime: given.Time, KeepaliveTimeout: max(given.Timeout, 0),

@@ -15,6 +15,8 @@ const (
 	// A stream's window grows between these sizes while its reader keeps up.
 	minStreamWindow = 256 << 10
 	maxStreamWindow = 6 << 20
+	// MaxBufferedBytes cannot count what QUIC holds, so with it they grow only to this.
+	maxUncountedWindow = 1 << 20
 	// QUIC returns a connection's window as bytes are read, not as they arrive, so
 	// it bounds what the connection holds, and stalled streams use it up. It takes
 	// no memory until then, so it starts at its full size.
@@ -55,6 +57,9 @@ const (
 // because an attacker can replay such a request.
 func serverConfig(limits host.Limits) *quic.Config {
 	config := windowConfig(limits.StreamWindow, limits.ConnWindow)
+	if limits.CountsBytes {
+		config.MaxStreamReceiveWindow = max(config.InitialStreamReceiveWindow, min(config.MaxStreamReceiveWindow, maxUncountedWindow))
+	}
 	config.MaxIncomingStreams = int64(streamLimit(limits))
 	// quic-go drops a handshake without a word, so serverConn's own timer goes first.
 	config.HandshakeIdleTimeout = min(cmp.Or(limits.ConnectionTimeout, never), never) + time.Second

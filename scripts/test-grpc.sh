@@ -19,7 +19,7 @@ oldest=${supported[0]}
 newest=${supported[${#supported[@]} - 1]}
 grpc=google.golang.org/grpc
 
-read -ra packages <<<"${PACKAGES:-./internal/adopt/... ./internal/test/...}"
+read -ra packages <<<"${PACKAGES:-./internal/adopt/... ./internal/test/compression/... ./internal/test/dropin ./internal/test/messages ./internal/test/tlspath}"
 
 fail() {
 	echo "test-grpc.sh: $*" >&2

@@ -100,7 +100,8 @@ func AcceptedCompressors(ctx context.Context) ([]string, error) {
 	var names []string
 	for name := range strings.SplitSeq(c.accept, ",") {
 		name, _, _ = strings.Cut(name, ";")
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			names = append(names, name)
 		}
 	}

@@ -58,7 +58,8 @@ func (r *Reader) Next(src stream.Receiver, limit int) (flags byte, message []byt
 	prefix := r.buf.Bytes()
 	flags = prefix[0]
 	size := Size(prefix) - PrefixLen
-	if limit = min(limit, math.MaxInt-PrefixLen); size > int64(limit) {
+	limit = min(limit, math.MaxInt-PrefixLen)
+	if size > int64(limit) {
 		return flags, nil, &TooLargeError{Size: size, Limit: limit}
 	}
 	total := PrefixLen + int(size)
@@ -79,7 +80,8 @@ func (r *Reader) fill(src stream.Receiver, want int) error {
 	}
 	r.Release()
 	if r.err == nil {
-		if r.buf, r.err = src.Recv(r.buf, want); r.buf.Len() >= want {
+		r.buf, r.err = src.Recv(r.buf, want)
+		if r.buf.Len() >= want {
 			return nil
 		}
 	}

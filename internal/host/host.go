@@ -28,6 +28,8 @@ type Host struct {
 type Limits struct {
 	MaxStreams, MaxHeaderListSize int
 	StreamWindow, ConnWindow      int
+	// CountsBytes says that the server has a limit on buffered bytes.
+	CountsBytes bool
 
 	ConnectionTimeout               time.Duration
 	MaxIdle, MaxAge, MaxAgeGrace    time.Duration

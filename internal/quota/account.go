@@ -92,6 +92,20 @@ func (a *Account) hand(handed, unread int) {
 	a.receivedAt = now()
 }
 
+// Reading sets how many bytes a reader holds that takes them from the transport itself.
+func (a *Account) Reading(held int) {
+	if a == nil {
+		return
+	}
+	a.peer.mu.Lock()
+	defer a.peer.mu.Unlock()
+	a.setLocked(&a.handed, a.decoded+int64(held))
+	a.receivedAt = now()
+}
+
+// CountsBytes reports whether the server has a limit on them.
+func (a *Account) CountsBytes() bool { return a != nil && a.peer.ledger.bytes.limit > 0 }
+
 // Decoded is for a reader that keeps the request in another form. It says that
 // everything handed so far has become n bytes.
 func (a *Account) Decoded(n int) {

@@ -15,7 +15,7 @@ func RecvFrom(r io.Reader, held *buffer.Buf, want int) (*buffer.Buf, error) {
 // RecvCounted is RecvFrom for a server's stream, whose account may be nil.
 func RecvCounted(account *quota.Account, r io.Reader, held *buffer.Buf, want int) (*buffer.Buf, error) {
 	held, err := fill(account, r, held, want)
-	account.Handed(held.Len(), 0)
+	account.Reading(held.Len())
 	return held, err
 }
 
@@ -26,7 +26,7 @@ func fill(account *quota.Account, r io.Reader, held *buffer.Buf, want int) (*buf
 			return nil, ErrOverloaded
 		}
 		held = makeRoom(held, want)
-		account.Handed(max(held.Len(), min(held.Footprint(), want)), 0)
+		account.Reading(max(held.Len(), min(held.Footprint(), want)))
 		n, err := r.Read(held.Spare())
 		held.Extend(n)
 		if err != nil {

@@ -129,7 +129,8 @@ func (s *shard) reap() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dismiss(s.unused)
-	if s.unused = len(s.idle); s.unused == 0 {
+	s.unused = len(s.idle)
+	if s.unused == 0 {
 		s.reaper = nil
 		return
 	}

@@ -94,7 +94,8 @@ func (q *Queue) drain() {
 	for q.head < len(q.tasks) {
 		t := q.tasks[q.head]
 		q.tasks[q.head] = nil
-		if q.head++; q.head == len(q.tasks) {
+		q.head++
+		if q.head == len(q.tasks) {
 			q.tasks, q.head = q.tasks[:0], 0
 		}
 		q.callAndUnlock()

@@ -6,9 +6,12 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/internal/buffer"
 	"github.com/godwit/godwit/internal/demo/echopb"
+	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/stream"
 )
 
@@ -81,6 +84,31 @@ func TestStalledCallsAreEndedAboveTheLimitOnBytes(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Over HTTP/1.1 and in another server's HTTP/2, they wait in buffers that are not ours.
+func TestMessagesThatAHandlerLeavesUnreadAreCounted(t *testing.T) {
+	const messages, size, limit = 20, 10_000, 300_000
+	eachRoute(t, func(t *testing.T, r route) {
+		s := newSite(t, r, nil, godwit.MaxBufferedBytes(limit))
+		conn := s.connect()
+		message := &echopb.Message{Payload: zeros[:size]}
+		data, err := proto.Marshal(message)
+		if err != nil {
+			t.Fatal(err)
+		}
+		upload := func() {
+			c := s.start(conn, clientStream, message, 0)
+			for range messages {
+				_ = c.Send(protocol.Part{Message: buffer.From(data)}) // The counts tell.
+			}
+		}
+		upload()
+		s.await("the messages to be counted", func() bool { return s.started.Load() == 1 && s.buffered() >= messages*size })
+		s.settle()
+		upload()
+		s.await("the first call to be ended", func() bool { return s.server.Snapshot().EvictedCalls == 1 && s.returned.Load() == 1 })
+	}, route.streams, func(r route) bool { return !r.http1 && !r.mounted })
 }
 
 func TestRepliesThatComeTogetherCannotPassTwiceTheLimit(t *testing.T) {

@@ -53,6 +53,7 @@ type requestStream struct {
 	aborted  bool
 	watcher  stream.Watcher
 	unwatch  func() bool
+	ahead    *readAhead  // nil unless the body is being read ahead
 	giveUp   *time.Timer // set by Unblock
 	// cancelRoute ends the context of a request that was handed over.
 	cancelRoute context.CancelFunc
@@ -124,10 +125,18 @@ func (s *requestStream) Watch(w stream.Watcher) {
 	s.watcher = w
 	if !late && !s.finished {
 		s.unwatch = context.AfterFunc(s.r.Context(), s.tellWatcher)
+		s.readAheadLocked()
 	}
 	s.mu.Unlock()
 	if late {
 		s.tellWatcher()
+	}
+}
+
+// readAheadLocked comes with Watch, which every streaming call uses at its start.
+func (s *requestStream) readAheadLocked() {
+	if s.r.ProtoMajor == 3 && s.account.CountsBytes() && s.recvErr == nil && !s.reading && s.ahead == nil {
+		s.ahead = startReadAhead(s.r.Body, s.account)
 	}
 }
 
@@ -154,12 +163,16 @@ func (s *requestStream) Recv(held *buffer.Buf, want int) (*buffer.Buf, error) {
 	s.mu.Lock()
 	err := s.recvErr
 	s.reading = err == nil
+	var body io.Reader = s.r.Body
+	if s.ahead != nil {
+		body = s.ahead
+	}
 	s.mu.Unlock()
 	if err != nil {
 		return held, err
 	}
 
-	held, err = stream.RecvCounted(s.account, s.r.Body, held, want)
+	held, err = stream.RecvCounted(s.account, body, held, want)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -194,6 +207,7 @@ func (s *requestStream) stopRecv(err error) {
 	if s.recvErr == nil || s.complete {
 		s.recvErr = err
 	}
+	s.ahead.stop(err)
 	if !s.reading || s.cut {
 		return
 	}

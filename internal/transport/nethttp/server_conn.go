@@ -204,10 +204,12 @@ type servedSocket struct {
 func (s *servedSocket) Read(p []byte) (n int, err error) {
 	if len(s.first) == 0 {
 		n, err = s.Conn.Read(p)
-	} else if n = copy(p, s.first); n < len(s.first) {
-		s.first = s.first[n:]
 	} else {
-		s.first = nil
+		n = copy(p, s.first)
+		s.first = s.first[n:]
+	}
+	if len(s.first) == 0 && s.first != nil {
+		s.first = nil // Its memory can go.
 	}
 	s.framing.scan(p[:n])
 	return n, err
