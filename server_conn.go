@@ -164,7 +164,7 @@ func (s *Server) newLink(g greeting) stream.Link {
 	if info, ok := g.auth.(credentials.TLSInfo); ok {
 		link.TLS = &info.State
 	}
-	link.Peer = s.ledger.NewPeer(link.Remote)
+	link.Peer = s.ledger.NewPeer(link.Remote, g.speaks != speaksHTTP1)
 	link.Context = context.Background()
 	if s.adopted != nil {
 		link.Context = s.adopted.stock.Context(link.Context)

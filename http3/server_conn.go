@@ -12,6 +12,7 @@ import (
 	"github.com/quic-go/quic-go/http3"
 	"github.com/quic-go/quic-go/quicvarint"
 
+	"github.com/godwit/godwit/internal/call"
 	"github.com/godwit/godwit/internal/host"
 	"github.com/godwit/godwit/internal/transport/nethttp"
 )
@@ -75,7 +76,11 @@ func (c *serverConn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer func() { <-c.handlers }()
 	c.services.ServeHTTP(w, r)
-	// A handler that resets its stream panics, and leaves no reply to wait for.
+	// A handler that resets its stream panics, and leaves no reply to wait for. Nor
+	// need a stop wait for a health watcher to read that its watch has ended.
+	if r.URL.Path == call.HealthWatch {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.repliedAt = time.Now()

@@ -219,7 +219,7 @@ func (c *serverCall) runStream(badMessageIsInvalid bool) error {
 	if err := c.contextError(); err != nil {
 		return c.fail(err)
 	}
-	if c.name == healthWatch {
+	if c.name == HealthWatch {
 		go c.endWhenDraining()
 	}
 	m, ss := c.method, &serverStream{call: c, invalid: badMessageIsInvalid}

@@ -139,11 +139,12 @@ func (ctx *callContext) Err() error {
 	c := (*serverCall)(ctx)
 	c.watch()
 	err := c.knownError()
-	s := c.signal.Load()
-	if err == nil || s == nil {
-		return err
+	if err == nil {
+		return nil
 	}
-	// Err must not get ahead of Done, which is about to be closed.
+	// Err must not get ahead of Done, which is about to be closed. context.Cause
+	// then finds the signal too.
+	s := c.getSignal()
 	<-s.Done()
 	return s.Err()
 }
@@ -161,12 +162,14 @@ func (ctx *callContext) Value(key any) any {
 		}
 		return c.transport()
 	}
+	link := c.stream.Link()
 	if s := c.signal.Load(); s != nil {
-		if own := s.Value(key); own != nil {
+		// A call that was cancelled with its link has that context's cause.
+		own := s.Value(key)
+		if own != nil && (link.Context.Err() == nil || !errors.Is(s.Err(), context.Canceled)) {
 			return own
 		}
 	}
-	link := c.stream.Link()
 	switch {
 	case adopt.IsSocketKey(key):
 		return adopt.AddressOnly(link.Local, link.Remote)

@@ -9,7 +9,8 @@ import (
 
 const (
 	healthService = "/grpc.health.v1.Health/"
-	healthWatch   = healthService + "Watch"
+	// HealthWatch is the one method whose calls a drain ends.
+	HealthWatch = healthService + "Watch"
 	// lastUpdateTime lets a watcher hear of a change that was made just before a stop.
 	lastUpdateTime = 100 * time.Millisecond
 )
@@ -17,7 +18,7 @@ const (
 var watchDrained = status.New(codes.Unavailable, "the server is draining the connection")
 
 func isHealthCheck(method string) bool {
-	return method == healthService+"Check" || method == healthService+"List" || method == healthWatch
+	return method == healthService+"Check" || method == healthService+"List" || method == HealthWatch
 }
 
 // endWhenDraining keeps a health Watch from holding up a graceful stop. It never ends

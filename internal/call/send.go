@@ -35,7 +35,7 @@ func (c *serverCall) send(m any, last bool) error {
 		encoded.Buf.Free()
 		return c.failMessage(status.Errorf(codes.ResourceExhausted, "trying to send message larger than max (%d vs. %d)", size, limit))
 	}
-	if c.account().RefusesReply(encoded.Buf.Len()) {
+	if !c.account().AdmitReply(encoded.Buf.Len()) {
 		encoded.Buf.Free()
 		return c.fail(c.shed(errReplyDropped))
 	}

@@ -50,6 +50,10 @@ func (c *serverCall) reply(r *protocol.Reply) error {
 		r.Message.Free()
 		return stream.ErrEnded
 	}
+	// gRPC's limit is that of a head, which its exchange applies.
+	if r.Status != nil && c.exchange != &c.grpc {
+		r.Status = protocol.StatusForBody(r.Status)
+	}
 	err := c.exchange.Send(*r)
 	c.endTurn()
 	return err

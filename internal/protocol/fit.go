@@ -4,19 +4,28 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"unicode/utf8"
 
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/internal/stream"
 )
 
-// headMargin is left for the fields that a protocol, CORS or a transport adds to a head.
-const headMargin = 512
+const (
+	// headMargin is left for the fields that a protocol, CORS or a transport adds to a head.
+	headMargin = 512
+	// maxHead is half of what grpc-go's client takes, though it announces no limit.
+	maxHead = 8 << 20
+	// An error in a body stays within the 1 MiB that Godwit's client takes if its text
+	// is no longer than this, however that is then escaped.
+	maxBodyText = 160 << 10
+)
 
 // FieldRoom returns how large the fields of an error may be, as stream.ListSize
 // counts them, for the client of s to take them in one head.
 func FieldRoom(s stream.Server) int64 {
-	limit := s.HeadLimit()
+	limit := min(s.HeadLimit(), maxHead)
 	return max(limit-headMargin, limit/2)
 }
 
@@ -36,4 +45,28 @@ func MetadataWithin(md metadata.MD, prefix string, room int64) metadata.MD {
 		kept[key] = md[key]
 	}
 	return kept
+}
+
+// StatusForBody returns st, shortened if a client would refuse it in a body.
+func StatusForBody(st *status.Status) *status.Status {
+	if len(st.Message()) <= maxBodyText {
+		return st
+	}
+	shorter := st.Proto()
+	shorter.Message = Shorten(shorter.GetMessage(), maxBodyText)
+	return status.FromProto(shorter)
+}
+
+// Shorten returns up to n bytes of message, with a sign if there was more.
+func Shorten(message string, n int) string {
+	switch {
+	case n >= len(message):
+		return message
+	case n == 0:
+		return ""
+	}
+	for back := 1; back < utf8.UTFMax && n > 0 && !utf8.RuneStart(message[n]); back++ {
+		n--
+	}
+	return message[:n] + "..."
 }

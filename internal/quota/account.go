@@ -13,7 +13,6 @@ type Account struct {
 	holder     Holder
 	prev, next *Account
 	state      accountState
-	openedAt   time.Duration
 
 	// The request's bytes are in the transport, or have been handed to its reader
 	// and are not yet part of a message that was decoded.
@@ -22,9 +21,12 @@ type Account struct {
 	awaited        Awaited
 	receivedAt     time.Duration
 
-	unsent   int64
-	obstacle Obstacle
-	sentAt   time.Duration
+	unsent       int64
+	obstacle     Obstacle
+	sentAt       time.Duration
+	longestPause time.Duration // after which the client took more
+
+	spoken bool // A message has passed, one way or the other.
 
 	place place
 }
@@ -145,7 +147,11 @@ func (a *Account) Sent(unsent int, obstacle Obstacle) {
 	}
 	a.peer.mu.Lock()
 	defer a.peer.mu.Unlock()
-	a.sentAt = now()
+	t := now()
+	if a.unsent > 0 {
+		a.longestPause = max(a.longestPause, t-a.sentAt)
+	}
+	a.sentAt = t
 	a.setLocked(&a.unsent, int64(unsent))
 	a.obstacle = obstacle
 }

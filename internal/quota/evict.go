@@ -7,20 +7,19 @@ import (
 
 // chooseLocked returns the accounts to evict from a pool that is full. It is called
 // with searchMu held.
-func (l *Ledger) chooseLocked(p *pool, weigh measure) []candidate {
+func (l *Ledger) chooseLocked(p *pool) []candidate {
 	began := now()
 	if began < p.nextSearch {
 		return nil
 	}
 	excess := p.used.Load() - p.limit
 	room := max(p.limit/roomDivisor, 1)
-	found := l.searchLocked(weigh)
+	l.endProbationsLocked()
+	found := l.search(p).stalled
 	var freed int64
 	for i, c := range found {
 		freed += c.amount
-		// Suspects are not evicted for the sake of spare room that stalled calls did not give.
-		nextIsSuspect := c.verdict == stalled && i+1 < len(found) && found[i+1].verdict == suspected
-		if freed >= excess+room || nextIsSuspect && freed > excess {
+		if freed >= excess+room {
 			return found[:i+1]
 		}
 	}
@@ -28,9 +27,14 @@ func (l *Ledger) chooseLocked(p *pool, weigh measure) []candidate {
 	if freed > 0 && freed >= min(excess, room/2) {
 		return found
 	}
-	ended := now()
-	p.nextSearch = ended + max(searchPause, searchRest*(ended-began))
+	p.nextSearch = restAfter(began)
 	return nil
+}
+
+// restAfter returns when a search that began then, and has just ended, may be repeated.
+func restAfter(began time.Duration) time.Duration {
+	ended := now()
+	return ended + max(searchPause, searchRest*(ended-began))
 }
 
 // reclaimBytes evicts stalled holders of bytes, which cease to count at once.
@@ -40,7 +44,7 @@ func (l *Ledger) reclaimBytes() {
 	if !l.bytes.above(1) {
 		return
 	}
-	for _, c := range l.chooseLocked(&l.bytes, measureBytes) {
+	for _, c := range l.chooseLocked(&l.bytes) {
 		l.evictLocked(c, nil)
 	}
 }
@@ -62,7 +66,7 @@ func (l *Ledger) openVacancy() *vacancy {
 	if l.calls.used.Load() < l.calls.limit {
 		return nil
 	}
-	chosen := l.chooseLocked(&l.calls, measurePlace)
+	chosen := l.chooseLocked(&l.calls)
 	if chosen == nil {
 		return nil
 	}
@@ -75,10 +79,7 @@ func (l *Ledger) openVacancy() *vacancy {
 
 func (l *Ledger) evictLocked(c candidate, v *vacancy) {
 	c.account.evict(v)
-	// Only a full stall starts a probation, so one cannot keep itself going.
-	if _, already := l.probations[c.host]; !already && c.verdict == stalled {
-		l.probations[c.host] = now()
-	}
+	l.beginProbationLocked(c.account.peer.client())
 }
 
 // evict closes the account and has its holder abandoned. v, which may be nil, is

@@ -18,11 +18,12 @@ import (
 const (
 	// patience is how long a call may make no progress before it counts as stalled.
 	patience = time.Second
-	// Once a machine has had a stalled call evicted, the calls that it then starts get
-	// less patience for a while. Otherwise it could keep the server full by replacing
-	// its calls as they end.
-	shortPatience = 100 * time.Millisecond
-	probation     = 30 * time.Second
+	// A call whose client has taken more of its reply after a pause is allowed so many
+	// such pauses, up to maxPatience.
+	pausesOfPatience = 3
+	maxPatience      = 15 * time.Second
+	// probation is how long a client is held to half of each limit; see probation.go.
+	probation = 30 * time.Second
 
 	// Stalled calls are evicted until one part in this many of the limit is free.
 	roomDivisor = 4
@@ -66,8 +67,9 @@ type Ledger struct {
 	// before any other lock here.
 	searchMu sync.Mutex
 	vacancy  *vacancy // of the latest evictions for places, or nil
-	// probations holds when each machine's began.
-	probations map[string]time.Duration
+	// probations holds when each client's ends, and probationsEnd when the last does.
+	probations    map[client]time.Duration
+	probationsEnd atomic.Int64
 
 	mu    sync.Mutex // guards peers, and is taken after any Peer's mu
 	peers map[*Peer]struct{}
@@ -75,9 +77,13 @@ type Ledger struct {
 
 // A pool is one limited thing.
 type pool struct {
-	limit      int64 // zero for none
-	used       atomic.Int64
-	nextSearch time.Duration // by now; guarded by searchMu
+	limit   int64 // zero for none
+	used    atomic.Int64
+	measure measure
+
+	// searchMu guards the rest.
+	nextSearch, nextReview time.Duration    // by now
+	waiting                map[client]int64 // as the last review found it
 }
 
 // take adds one to the count, unless that would pass the limit.
@@ -101,10 +107,10 @@ func NewLedger(limits Limits) *Ledger {
 	if limits == (Limits{}) {
 		return nil
 	}
-	l := &Ledger{peers: map[*Peer]struct{}{}, probations: map[string]time.Duration{}}
-	l.calls.limit = int64(limits.Calls)
+	l := &Ledger{peers: map[*Peer]struct{}{}, probations: map[client]time.Duration{}}
+	l.calls.limit, l.calls.measure = int64(limits.Calls), measurePlace
 	l.reserved.limit = reservedPlaces
-	l.bytes.limit = limits.Bytes
+	l.bytes.limit, l.bytes.measure = limits.Bytes, measureBytes
 	return l
 }
 

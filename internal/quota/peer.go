@@ -9,20 +9,22 @@ import (
 // A Peer is one connection's share of a ledger. It needs no closing: the ledger
 // knows of it only while it has an open account.
 type Peer struct {
-	ledger *Ledger
-	remote net.Addr // may be nil
+	ledger      *Ledger
+	remote      net.Addr // may be nil
+	multiplexed bool
 
 	mu      sync.Mutex // guards the fields below, and those of every account
 	first   *Account   // of a doubly linked list
 	movedAt time.Duration
 }
 
-// NewPeer returns the Peer of a connection from remote.
-func (l *Ledger) NewPeer(remote net.Addr) *Peer {
+// NewPeer returns the Peer of a connection from remote. multiplexed says that it will
+// stand for all the calls of a connection that carries many at once.
+func (l *Ledger) NewPeer(remote net.Addr, multiplexed bool) *Peer {
 	if l == nil {
 		return nil
 	}
-	return &Peer{ledger: l, remote: remote}
+	return &Peer{ledger: l, remote: remote, multiplexed: multiplexed}
 }
 
 // A Holder is the stream, or the connection, that an account belongs to.
@@ -37,7 +39,7 @@ func (p *Peer) Open(holder Holder) *Account {
 	if p == nil {
 		return nil
 	}
-	a := &Account{peer: p, holder: holder, openedAt: now()}
+	a := &Account{peer: p, holder: holder}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.first == nil {

@@ -17,7 +17,7 @@ func (a *Account) Admit() bool {
 	}
 	l := a.peer.ledger
 	switch {
-	case l.overfull(1):
+	case l.overfull(1) || l.overstays(a.peer, &l.bytes) || l.overstays(a.peer, &l.calls):
 		return false
 	case l.calls.limit == 0 || a.takePlace(&l.calls):
 		return true
@@ -106,12 +106,17 @@ func (a *Account) Consumed(n int) {
 func (a *Account) consumed(n int) {
 	a.peer.mu.Lock()
 	defer a.peer.mu.Unlock()
-	a.awaited = nothing
+	a.awaited, a.spoken = nothing, true
 	a.setLocked(&a.handed, max(a.handed-int64(n), 0))
 	a.decoded = min(a.decoded, a.handed)
 }
 
-// RefusesReply reports whether a reply of this size must be dropped.
-func (a *Account) RefusesReply(size int) bool {
-	return a != nil && size >= leastRefused && a.peer.ledger.overfull(replyMargin)
+// AdmitReply reports whether a reply of this size may be sent.
+func (a *Account) AdmitReply(size int) bool { return a == nil || a.admitReply(size) }
+
+func (a *Account) admitReply(size int) bool {
+	a.peer.mu.Lock()
+	a.spoken = true
+	a.peer.mu.Unlock()
+	return size < leastRefused || !a.peer.ledger.overfull(replyMargin)
 }

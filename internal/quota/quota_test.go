@@ -22,7 +22,9 @@ func (h *holder) Evict() {
 	}
 }
 
-func from(l *Ledger, host byte) *Peer { return l.NewPeer(&net.TCPAddr{IP: net.IPv4(10, 0, 0, host)}) }
+func from(l *Ledger, host byte) *Peer {
+	return l.NewPeer(&net.TCPAddr{IP: net.IPv4(10, 0, 0, host)}, false)
+}
 
 func begin(t *testing.T, p *Peer) *holder {
 	h := new(holder)
@@ -79,6 +81,7 @@ func TestCallsThatMoveAreNeverEvicted(t *testing.T) {
 		l := NewLedger(Limits{Calls: 4, Bytes: 1000})
 		p := from(l, 1)
 		quiet, queued, uploading, downloading := replying(t, p, 0), replying(t, p, 0), replying(t, p, 0), replying(t, p, 0)
+		quiet.Consumed(0)
 		quiet.Awaiting(AnyMessage)
 		uploading.Awaiting(OnlyMessage)
 		queued.Queued(100, SharedTurn)
@@ -107,24 +110,72 @@ func TestSmallStalledCallIsSparedWhenThatWouldNotHelp(t *testing.T) {
 	})
 }
 
-func TestMachineThatRefillsTheServerGetsLessPatience(t *testing.T) {
+func TestClientThatRefillsTheServerIsHeldToHalfOfIt(t *testing.T) {
+	for name, multiplexed := range map[string]bool{"one connection": true, "many sockets": false} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				l := NewLedger(Limits{Calls: 8})
+				address := &net.TCPAddr{IP: net.IPv4(10, 0, 0, 1)}
+				connection := l.NewPeer(address, multiplexed)
+				refill := func() {
+					for range 8 {
+						h := begin(t, connection)
+						if h.Admit() {
+							h.Queued(1, OwnTurn)
+						}
+						time.Sleep(searchPause)
+					}
+				}
+				refill()
+				time.Sleep(patience)
+				for range 4 {
+					refill()
+				}
+				for range 100 {
+					refill()
+					// This is a connection from the same machine.
+					other := replying(t, l.NewPeer(address, true), 0)
+					other.Returned()
+					other.Close()
+				}
+				if used := l.calls.used.Load(); used != 4 {
+					t.Errorf("the client holds %d places", used)
+				}
+			})
+		})
+	}
+}
+
+func TestReaderThatHasComeBackMayPauseForLonger(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := NewLedger(Limits{Calls: 1})
-		other := from(l, 2)
-		for _, wait := range []time.Duration{patience, shortPatience, shortPatience} {
-			replying(t, from(l, 1), 1)
-			time.Sleep(wait)
-			newcomer := replying(t, other, 0)
-			newcomer.Returned()
-			newcomer.Replied()
+		slow := replying(t, from(l, 1), 100)
+		time.Sleep(2 * patience)
+		slow.Sent(100, OwnTurn)
+		time.Sleep(5 * patience)
+		if begin(t, from(l, 2)).Admit() {
+			t.Fatal("a steady reader was evicted")
 		}
-		time.Sleep(probation)
-		forgiven := replying(t, from(l, 1), 1)
-		time.Sleep(patience / 2)
-		if begin(t, other).Admit() {
-			t.Error("a call was admitted above the limit")
+		time.Sleep(patience)
+		replying(t, from(l, 2), 0)
+	})
+}
+
+func TestStreamsWithoutAMessageAreEvictedOnlyFromAConnectionThatHoardsThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, connections := range []int{4, 1} {
+			l := NewLedger(Limits{Calls: 4})
+			for range connections {
+				p := from(l, 1)
+				for range 4 / connections {
+					replying(t, p, 0).Awaiting(AnyMessage)
+				}
+			}
+			time.Sleep(patience)
+			if admitted := begin(t, from(l, 2)).Admit(); admitted != (connections == 1) {
+				t.Errorf("beside %d connections, admitted is %t", connections, admitted)
+			}
 		}
-		wantEvicted(t, false, forgiven)
 	})
 }
 

@@ -26,7 +26,7 @@ func fill(account *quota.Account, r io.Reader, held *buffer.Buf, want int) (*buf
 			return nil, ErrOverloaded
 		}
 		held = makeRoom(held, want)
-		account.Reading(max(held.Len(), min(held.Footprint(), want)))
+		account.Reading(reserved(held, want))
 		n, err := r.Read(held.Spare())
 		held.Extend(n)
 		if err != nil {
@@ -34,6 +34,14 @@ func fill(account *quota.Account, r io.Reader, held *buffer.Buf, want int) (*buf
 		}
 	}
 	return held, nil
+}
+
+// reserved returns the memory that a message has taken, once any of it has come.
+func reserved(held *buffer.Buf, want int) int {
+	if held.Len() == 0 {
+		return 0
+	}
+	return min(held.Footprint(), want)
 }
 
 // makeRoom returns held, which may be nil, with room for the next read. The buffer grows

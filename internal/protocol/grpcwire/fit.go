@@ -3,7 +3,6 @@ package grpcwire
 import (
 	"slices"
 	"sort"
-	"unicode/utf8"
 
 	spb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc/metadata"
@@ -14,11 +13,8 @@ import (
 	"github.com/godwit/godwit/internal/stream"
 )
 
-const (
-	// leastMessage is the part of a message that matters more than details and metadata.
-	leastMessage = 256
-	ellipsis     = "..."
-)
+// leastMessage is the part of a message that matters more than details and metadata.
+const leastMessage = 256
 
 // TrailersWithin is Trailers for an error whose fields must fit in room. The code always
 // stays. What room is left goes to the start of the message, the metadata, the details
@@ -39,7 +35,7 @@ func TrailersWithin(st *status.Status, md metadata.MD, room int64) []stream.Fiel
 			return size() > room
 		}))
 	}
-	setMessage := func(n int) { part.Message = shorten(whole.GetMessage(), n) }
+	setMessage := func(n int) { part.Message = protocol.Shorten(whole.GetMessage(), n) }
 	length := int(min(int64(len(whole.GetMessage())), room))
 
 	grow(min(length, leastMessage), setMessage)
@@ -47,20 +43,6 @@ func TrailersWithin(st *status.Status, md metadata.MD, room int64) []stream.Fiel
 	grow(len(whole.GetDetails()), func(n int) { part.Details = smallest(whole.GetDetails(), n) })
 	grow(length, setMessage)
 	return Trailers(status.FromProto(part), keptMD)
-}
-
-// shorten returns up to n bytes of message, with a sign if there was more.
-func shorten(message string, n int) string {
-	switch {
-	case n >= len(message):
-		return message
-	case n == 0:
-		return ""
-	}
-	for back := 1; back < utf8.UTFMax && n > 0 && !utf8.RuneStart(message[n]); back++ {
-		n--
-	}
-	return message[:n] + ellipsis
 }
 
 // smallest returns the n smallest details, in their own order.

@@ -25,7 +25,7 @@ func TestTrailersWithinKeepWhatMattersMost(t *testing.T) {
 	for room := int64(50); room < 40_000; room += room / 7 {
 		fields := TrailersWithin(st, md, room)
 		head := stream.Head{Fields: fields}
-		text := strings.TrimSuffix(DecodeMessage(head.Get("grpc-message")), ellipsis)
+		text := strings.TrimSuffix(DecodeMessage(head.Get("grpc-message")), "...")
 		if size := stream.ListSize(fields); size > room || size < room-100 {
 			t.Errorf("%d bytes of fields for room of %d", size, room)
 		}

@@ -77,8 +77,8 @@ func TestContextsDerivedBehindAValueStartNoGoroutine(t *testing.T) {
 	type key struct{}
 	eachRoute(t, func(t *testing.T, r route) {
 		type observation struct {
-			watchers int
-			err      error
+			watchers   int
+			err, cause error
 		}
 		seen := make(chan observation, 1)
 		s := newSite(t, r, func(ctx context.Context, _ *echopb.Message) error {
@@ -86,13 +86,13 @@ func TestContextsDerivedBehindAValueStartNoGoroutine(t *testing.T) {
 			defer cancel()
 			n := watchers()
 			<-child.Done()
-			seen <- observation{n, child.Err()}
+			seen <- observation{n, child.Err(), context.Cause(ctx)}
 			return child.Err()
 		})
 		s.want("the call", s.start(s.connect(), unary, held, timeout).finish(), codes.DeadlineExceeded)
 		s.await("the handler", func() bool { return len(seen) > 0 })
-		if got := <-seen; got.watchers > 0 || !errors.Is(got.err, context.DeadlineExceeded) {
-			t.Errorf("%d goroutines watch contexts, and the child ended with %v", got.watchers, got.err)
+		if got := <-seen; got.watchers > 0 || !errors.Is(got.err, context.DeadlineExceeded) || got.cause != got.err { //nolint:errorlint // They are the same value.
+			t.Errorf("%d goroutines watch contexts, and the child ended with %v because of %v", got.watchers, got.err, got.cause)
 		}
 	}, func(r route) bool { return r.adopted })
 }

@@ -86,7 +86,7 @@ func TestStalledCallsAreEndedAboveTheLimitOnBytes(t *testing.T) {
 	}
 }
 
-// Over HTTP/1.1 and in another server's HTTP/2, they wait in buffers that are not ours.
+// Over HTTP/1.1 they wait in the kernel.
 func TestMessagesThatAHandlerLeavesUnreadAreCounted(t *testing.T) {
 	const messages, size, limit = 20, 10_000, 300_000
 	eachRoute(t, func(t *testing.T, r route) {
@@ -108,7 +108,7 @@ func TestMessagesThatAHandlerLeavesUnreadAreCounted(t *testing.T) {
 		s.settle()
 		upload()
 		s.await("the first call to be ended", func() bool { return s.server.Snapshot().EvictedCalls == 1 && s.returned.Load() == 1 })
-	}, route.streams, func(r route) bool { return !r.http1 && !r.mounted })
+	}, route.streams, func(r route) bool { return !r.http1 })
 }
 
 func TestRepliesThatComeTogetherCannotPassTwiceTheLimit(t *testing.T) {
@@ -158,6 +158,16 @@ func TestBusyHandlersAreNotEndedAndHealthChecksAreAnswered(t *testing.T) {
 			s.want("the next call", s.empty(other, unary), codes.OK)
 		}
 	})
+}
+
+func TestQuietStreamKeepsItsPlace(t *testing.T) {
+	eachRoute(t, func(t *testing.T, r route) {
+		s := newSite(t, r, nil, godwit.MaxActiveCalls(1), godwit.MaxBufferedBytes(1<<30))
+		s.start(s.connect(), clientStream, &echopb.Message{Text: "endless"}, 0)
+		s.await("the first message", func() bool { return s.started.Load() == 1 })
+		time.Sleep(stallTime)
+		s.want("a newcomer", s.empty(s.connect(), unary), codes.Unavailable)
+	}, route.streams)
 }
 
 func TestForcedStopEndsABlockedWrite(t *testing.T) {

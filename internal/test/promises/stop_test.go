@@ -56,8 +56,8 @@ func TestHealthWatchDoesNotHoldAStop(t *testing.T) {
 }
 
 func TestLongErrorKeepsItsCodeAndItsSmallTrailers(t *testing.T) {
-	// The first two are each more than a client takes in a head.
-	text, trailer := strings.Repeat("é", 200_000), metadata.Pairs("bulk", strings.Repeat("x", 1<<20), "id", "7")
+	// The text is more than a client takes in a head or a body, and the bulk in a head.
+	text, trailer := strings.Repeat("é", 1_000_000), metadata.Pairs("bulk", strings.Repeat("x", 1<<20), "id", "7")
 	eachRoute(t, func(t *testing.T, r route) {
 		s := newSite(t, r, func(ctx context.Context, _ *echopb.Message) error {
 			_ = grpc.SetTrailer(ctx, trailer) // The client checks.

@@ -52,7 +52,8 @@ func TestConnectionThatReadsNothingIsClosedAtTheLimit(t *testing.T) {
 	s := &site{t: t, server: server}
 	// This is an echopb.Message with a payload of 8 KiB.
 	request := append([]byte{0x0a, 0x80, 0x40}, zeros[:8<<10]...)
-	for id := uint32(1); s.buffered() <= 256<<10; id += 2 {
+	queued := func() int { return server.Snapshot().Connections[0].QueuedBytes }
+	for id := uint32(1); queued() <= 256<<10; id += 2 {
 		peer.Call(id, echopb.Echo_Unary_FullMethodName, request)
 	}
 	s.await("the connection to be closed", func() bool { return len(server.Snapshot().Connections) == 0 })

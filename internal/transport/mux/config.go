@@ -41,7 +41,7 @@ const (
 	minProbePause = 10 * time.Millisecond
 	maxProbePause = 5 * time.Second
 	// A stream's credit is sent once it reaches a quarter of the window, or this much.
-	maxHeldCredit = 1 << 20
+	maxHeldCredit = 256 << 10
 	// The connection's credit is sent this often while at least so much is due.
 	heartbeatPeriod, heartbeatBytes = 500 * time.Millisecond, 4 << 10
 	// The connection's window is returned as bytes arrive, not as they are

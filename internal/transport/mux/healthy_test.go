@@ -169,8 +169,9 @@ func TestCallsThatWaitForASlotLeaveInAnyOrder(t *testing.T) {
 			var ctx context.Context
 			ctx, cancels[i] = context.WithCancel(t.Context())
 			go func() {
-				if _, err := client.Open(ctx, stream.Batch{Head: request, End: true}); err == nil {
+				if s, err := client.Open(ctx, stream.Batch{Head: request}); err == nil {
 					opened <- i
+					s.Reset(stream.Cancel)
 				}
 			}()
 			synctest.Wait()

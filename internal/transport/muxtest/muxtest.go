@@ -29,7 +29,7 @@ func (f handlerFunc) ServeStream(s stream.Server) { f(s) }
 // serve runs a server on nc. Its workers end with the connection.
 func (f Format) serve(nc net.Conn, config mux.Config, ledger *quota.Ledger, handler handlerFunc) *mux.Server {
 	pool := worker.NewPool()
-	c := mux.NewServer("test", nc, &config, stream.Link{Context: context.Background(), Peer: ledger.NewPeer(nil)}, handler, pool)
+	c := mux.NewServer("test", nc, &config, stream.Link{Context: context.Background(), Peer: ledger.NewPeer(nil, true)}, handler, pool)
 	f.Start(&c.Conn)
 	go c.Read(nil, func(error) {
 		<-c.Done()

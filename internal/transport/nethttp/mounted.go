@@ -38,7 +38,7 @@ func (m *Mounted) Init(w http.ResponseWriter, r *http.Request, draining <-chan s
 	m.link = stream.Link{
 		Context: peer.NewContext(r.Context(), &m.peer), Local: local, Remote: m.peer.Addr,
 		TLS: r.TLS, HTTPMajor: r.ProtoMajor, Draining: draining, CostlyWatch: true, PerRequest: true,
-		Peer: ledger.NewPeer(m.peer.Addr),
+		Peer: ledger.NewPeer(m.peer.Addr, false),
 	}
 	m.stream.init(w, r, &m.link)
 	m.stream.foreign = true

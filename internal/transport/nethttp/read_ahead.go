@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/godwit/godwit/internal/quota"
-	"github.com/godwit/godwit/internal/stream"
 )
 
 const (
@@ -15,8 +14,8 @@ const (
 	readAheadStep = 16 << 10
 )
 
-// A readAhead takes a request's body before its handler asks for it. QUIC does not say
-// how much it holds, so this is how unread messages come to be counted, and a call
+// A readAhead takes a request's body before its handler asks for it. Neither QUIC nor
+// net/http's HTTP/2 says how much it holds, so this is how unread messages come to be counted, and a call
 // that lets them lie comes to be seen as stalled.
 type readAhead struct {
 	account *quota.Account
@@ -56,11 +55,7 @@ func (r *readAhead) awaitRoom() bool {
 func (r *readAhead) add(data []byte, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch {
-	case r.err != nil:
-	case len(data) > 0 && r.account.RefusesMore(r.held.Len()):
-		r.stopLocked(stream.ErrOverloaded)
-	default:
+	if r.err == nil {
 		r.held.Write(data)
 		r.err = err
 		r.changedLocked()
@@ -88,10 +83,6 @@ func (r *readAhead) stop(err error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stopLocked(err)
-}
-
-func (r *readAhead) stopLocked(err error) {
 	r.held, r.err = bytes.Buffer{}, err
 	r.changedLocked()
 }

@@ -135,7 +135,7 @@ func (s *requestStream) Watch(w stream.Watcher) {
 
 // readAheadLocked comes with Watch, which every streaming call uses at its start.
 func (s *requestStream) readAheadLocked() {
-	if s.r.ProtoMajor == 3 && s.account.CountsBytes() && s.recvErr == nil && !s.reading && s.ahead == nil {
+	if s.r.ProtoMajor > 1 && s.account.CountsBytes() && s.recvErr == nil && !s.reading && s.ahead == nil {
 		s.ahead = startReadAhead(s.r.Body, s.account)
 	}
 }
