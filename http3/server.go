@@ -32,14 +32,19 @@ var errStopping = errors.New("the server is stopping")
 // that server's limits. Stopping the godwit.Server stops this one too.
 type Server struct {
 	services *godwit.Server
-	host     host.Host
+	host     *host.Host
 	tls      *tls.Config
 
 	stopping context.Context // done once Shutdown or Close has begun
 	stop     context.CancelFunc
 	serving  sync.WaitGroup // the connections, until their handlers have returned
 
-	mu         sync.Mutex // guards the fields below, and is held to call stop
+	mu   sync.Mutex // guards open, and is held to call stop
+	open *openSets
+}
+
+// openSets lies behind a pointer so that a Server stays comparable, as it was released.
+type openSets struct {
 	transports map[*quic.Transport]struct{}
 	conns      map[*serverConn]struct{}
 }
@@ -48,8 +53,8 @@ type Server struct {
 // NextProtos are not used.
 func NewServer(services *godwit.Server, config *tls.Config) *Server {
 	s := &Server{
-		services: services, host: host.Of(services), tls: config,
-		transports: map[*quic.Transport]struct{}{}, conns: map[*serverConn]struct{}{},
+		services: services, host: new(host.Of(services)), tls: config,
+		open: &openSets{transports: map[*quic.Transport]struct{}{}, conns: map[*serverConn]struct{}{}},
 	}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	return s
@@ -108,7 +113,7 @@ func (s *Server) listen(transport *quic.Transport) (*quic.EarlyListener, error) 
 	if err != nil {
 		return nil, err
 	}
-	s.transports[transport] = struct{}{}
+	s.open.transports[transport] = struct{}{}
 	return listener, nil
 }
 
@@ -152,7 +157,7 @@ func (s *Server) add(c *serverConn) bool {
 	if s.stopping.Err() != nil {
 		return false
 	}
-	s.conns[c] = struct{}{}
+	s.open.conns[c] = struct{}{}
 	s.serving.Add(1)
 	return true
 }
@@ -160,7 +165,7 @@ func (s *Server) add(c *serverConn) bool {
 func (s *Server) remove(c *serverConn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.conns, c)
+	delete(s.open.conns, c)
 	s.serving.Done()
 }
 
@@ -168,7 +173,7 @@ func (s *Server) remove(c *serverConn) {
 func (s *Server) release(transport *quic.Transport) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.transports, transport)
+	delete(s.open.transports, transport)
 	return transport.Close()
 }
 
@@ -176,7 +181,7 @@ func (s *Server) beginStop() []*serverConn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stop()
-	return slices.Collect(maps.Keys(s.conns))
+	return slices.Collect(maps.Keys(s.open.conns))
 }
 
 // Shutdown stops accepting connections and requests, and waits for clients to
@@ -213,9 +218,9 @@ func (s *Server) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var failures []error
-	for transport := range s.transports {
+	for transport := range s.open.transports {
 		failures = append(failures, transport.Close())
 	}
-	clear(s.transports)
+	clear(s.open.transports)
 	return errors.Join(failures...)
 }
