@@ -36,15 +36,16 @@ type Server struct {
 	tls      *tls.Config
 
 	stopping context.Context // done once Shutdown or Close has begun
-	stop     context.CancelFunc
-	serving  sync.WaitGroup // the connections, until their handlers have returned
+	serving  sync.WaitGroup  // the connections, until their handlers have returned
 
-	mu   sync.Mutex // guards open, and is held to call stop
-	open *openSets
+	mu   sync.Mutex // guards open
+	open *opened
 }
 
-// openSets lies behind a pointer so that a Server stays comparable, as it was released.
-type openSets struct {
+// opened is what a stop has to end. It lies behind a pointer so that a Server
+// stays comparable, as it was released.
+type opened struct {
+	stop       context.CancelFunc // ends Server.stopping
 	transports map[*quic.Transport]struct{}
 	conns      map[*serverConn]struct{}
 }
@@ -54,9 +55,9 @@ type openSets struct {
 func NewServer(services *godwit.Server, config *tls.Config) *Server {
 	s := &Server{
 		services: services, host: new(host.Of(services)), tls: config,
-		open: &openSets{transports: map[*quic.Transport]struct{}{}, conns: map[*serverConn]struct{}{}},
+		open: &opened{transports: map[*quic.Transport]struct{}{}, conns: map[*serverConn]struct{}{}},
 	}
-	s.stopping, s.stop = context.WithCancel(context.Background())
+	s.stopping, s.open.stop = context.WithCancel(context.Background())
 	return s
 }
 
@@ -180,7 +181,7 @@ func (s *Server) release(transport *quic.Transport) error {
 func (s *Server) beginStop() []*serverConn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.stop()
+	s.open.stop()
 	return slices.Collect(maps.Keys(s.open.conns))
 }
 
