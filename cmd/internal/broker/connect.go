@@ -117,6 +117,11 @@ func (p *Proxy) newSession(c *client, request *arkepb.ConnectionConfiguration) (
 		}
 	}
 	log := p.config.Logger.With("client", endpoint.Name, "provider", name, "host", endpoint.Host)
+	endpoint.Log = log
+	endpoint.Parked = func(source, reason string) {
+		counters.parked.Inc()
+		log.Warn("parked a message; see godwit-broker parked --help", "source", source, "reason", reason)
+	}
 	return &session{proxy: p, broker: broker, endpoint: endpoint, counters: counters, log: log}, nil
 }
 

@@ -4,12 +4,17 @@
 //
 // Errors that cross the seam are gRPC statuses. Unavailable means that the same
 // request may work later.
+//
+// Every provider keeps one rule: a confirmed message that reached a source
+// leaves it only by an ack, a reject, or a time limit that the client set.
+// Whatever cannot be delivered is parked, never dropped.
 package provider
 
 import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"log/slog"
 	"net"
 	"strconv"
 
@@ -51,6 +56,12 @@ type Endpoint struct {
 	Unroutable func()
 	// FailUnroutable also fails such a message with ErrUnroutable.
 	FailUnroutable bool
+	// Parked is called once for each message that the provider parks by itself,
+	// with the Source.Name that it came from. The proxy logs and counts it. It
+	// is not called for Settler.Park, whose caller already knows. It is never nil.
+	Parked func(source, reason string)
+	// Log takes warnings that are meant for the operator. It is never nil.
+	Log *slog.Logger
 }
 
 // HostPort joins the endpoint's host with one of the broker's ports.
@@ -76,11 +87,16 @@ type Conn interface {
 	Append(context.Context, *arkepb.Message) error
 
 	// Declare creates whatever is missing of a source, its address and bindings.
+	// A setting that differs on a source that exists is either applied or, from
+	// Declare or Subscribe, a FailedPrecondition that names it. A source that
+	// exists but cannot be loaded is an error, and is never replaced.
 	Declare(context.Context, *Source) error
 	// Subscribe consumes a declared queue. The context covers only the setup.
 	Subscribe(context.Context, *Source) (Subscription, error)
 	// Read consumes a declared stream from an offset. A single active reader
-	// starts after its stored offset instead, once its turn comes.
+	// starts after its stored offset instead, once its turn comes. The
+	// offsets of a stream that was recreated mean nothing, so its reader fails
+	// with StreamRecreated: see Source.Incarnation.
 	Read(ctx context.Context, source *Source, from int64) (Reader, error)
 
 	// Tail returns the first and last offsets of a stream's newest chunk, or
@@ -90,6 +106,18 @@ type Conn interface {
 	StoredOffset(context.Context, *Source) (int64, error)
 	// Stats returns a source's counts and rates.
 	Stats(context.Context, *Source) (*arkepb.SourceStats, error)
+
+	// Parked shows visit the messages that are parked for a queue, oldest first,
+	// and leaves them there. The source is a Source.Name. A source with nothing
+	// parked is no error. An error from visit ends the walk and is returned.
+	Parked(ctx context.Context, source string, visit func(ParkedMessage) error) error
+	// Replay moves the parked messages with these IDs, or all of them if there
+	// are no IDs, back to that source alone, and returns how many it moved, also
+	// with an error. Each starts again with no failed deliveries, and leaves the
+	// parked ones only once the source has confirmed it. IDs that match nothing
+	// are passed over, and so are messages that were parked after Replay began.
+	// If the source is missing, the error is SourceNotFound and nothing moves.
+	Replay(ctx context.Context, source string, ids []string) (int, error)
 
 	// Lost is closed when the connection has ended, for whatever reason.
 	Lost() <-chan struct{}
@@ -102,10 +130,17 @@ type Confirmation interface {
 	Wait(context.Context) error
 }
 
-// A Subscription yields at most Source.Prefetch unsettled deliveries.
+// A Subscription yields at most Source.Prefetch unsettled deliveries, and keeps
+// to Source.HeldBytes. It is ended by one call of either Release or Close, when
+// no call of Next is running. Settlers fail after that.
 type Subscription interface {
 	Next(context.Context) (Delivery, error)
-	// Close returns unsettled deliveries to the queue.
+	// Release returns unsettled and prefetched deliveries to the queue without
+	// counting a failed delivery against any. It is for a client that left in
+	// good order. Those that it cannot return so before the context ends go back
+	// as with Close, which the error reports.
+	Release(context.Context) error
+	// Close returns unsettled deliveries to the queue as failed deliveries.
 	Close()
 }
 
@@ -114,8 +149,11 @@ type Delivery struct {
 	// Headers is never nil, and is the receiver's to change.
 	Headers map[string]string
 	Body    []byte
-	// Acquired counts earlier deliveries that were never settled.
+	// Acquired counts earlier failed deliveries: those neither settled nor released.
 	Acquired int64
+	// DeadLetters is set when Reject would pass the message on rather than drop
+	// it. It describes the queue as it is, whatever this client's source says.
+	DeadLetters bool
 	Settler
 }
 
@@ -126,9 +164,13 @@ type Settler interface {
 	Reject(context.Context) error
 	// Retry redelivers after a delay. If it fails, the message is requeued.
 	Retry(ctx context.Context, seconds int32) error
+	// Park moves the message to where Conn.Parked finds it, with confirmation.
+	// If it fails, the message is requeued.
+	Park(ctx context.Context, reason string) error
 }
 
-// A Reader yields a stream's entries in order. Offsets rise but may skip.
+// A Reader yields a stream's entries in order. Offsets rise but may skip. What it
+// has fetched ahead of Next keeps to Source.HeldBytes.
 type Reader interface {
 	Next(context.Context) (Entry, error)
 	// Store records the position under Source.Reader.
@@ -152,6 +194,11 @@ func ContextError(ctx context.Context) error {
 // SourceNotFound reports a missing source in the words that clients match.
 func SourceNotFound(name string) error {
 	return status.Errorf(codes.NotFound, "source %q does not exist: request returned a 404", name)
+}
+
+// StreamRecreated reports that a reader's stream is not the one that it began on.
+func StreamRecreated(name string) error {
+	return status.Errorf(codes.FailedPrecondition, "stream %q was deleted or recreated while it was being read; subscribe again", name)
 }
 
 // Lineage sums up the bindings that declaring an address makes to its

@@ -27,6 +27,9 @@ const (
 // Unset marks a duration that the client did not give. Zero is a valid TTL.
 const Unset time.Duration = -1
 
+// DefaultHeldBytes is Source.HeldBytes unless the proxy sets another.
+const DefaultHeldBytes = 32 << 20
+
 const (
 	quorumSuffix     = ".quorum"
 	deadLetterSuffix = ".dlq"
@@ -52,10 +55,18 @@ type Source struct {
 	Exclusive    bool
 	SingleActive bool
 	Prefetch     int
+	// HeldBytes bounds the bodies and headers that a subscription holds, from
+	// their arrival until they are settled, or that a reader has fetched ahead.
+	// One message is always let through, however large. It is always positive.
+	HeldBytes int
 
 	// Reader is the name under which a stream's offsets are stored.
 	Reader string
 	Start  Start
+	// Incarnation belongs to the provider. The proxy passes the same Source to
+	// every Conn.Read of one call, one at a time and across connections, so the
+	// first can note here which stream it read and later ones can check that.
+	Incarnation string
 }
 
 // Binding routes the messages of an address that match a key or, on a FILTER
@@ -97,7 +108,7 @@ const (
 
 // Identify returns what names a source at the broker, ignoring its settings.
 func Identify(src *arkepb.Source) (*Source, error) {
-	s := &Source{Name: src.GetName(), Reader: src.GetName(), Address: src.GetAddress(), TTL: Unset, Expires: Unset}
+	s := &Source{Name: src.GetName(), Reader: src.GetName(), Address: src.GetAddress(), TTL: Unset, Expires: Unset, HeldBytes: DefaultHeldBytes}
 	switch src.GetType() {
 	case arkepb.Source_STREAM:
 		s.Kind = Stream

@@ -1,0 +1,26 @@
+package provider
+
+import "time"
+
+// The reasons for parking a message.
+const (
+	// ReasonDeliveryLimit is for a message that failed too many deliveries.
+	ReasonDeliveryLimit = "delivery-limit"
+	// ReasonTooLarge is for a message whose delivery a client could not receive.
+	ReasonTooLarge = "too-large"
+	// ReasonUnreadable is for a message whose headers cannot be read.
+	ReasonUnreadable = "unreadable-headers"
+)
+
+// ParkedMessage is a message that was set aside because it could not be delivered.
+type ParkedMessage struct {
+	// ID names the message to Conn.Replay. It is printable ASCII, and stays the
+	// same for as long as the message is parked.
+	ID     string
+	Reason string
+	// Time is when the message was parked, or zero if that is unknown.
+	Time time.Time
+	// Headers are those of a delivery, as far as they can be read.
+	Headers map[string]string
+	Body    []byte
+}
