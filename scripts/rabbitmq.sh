@@ -5,16 +5,22 @@
 #   rabbitmq.sh start     start the node (installing first) and wait for it
 #   rabbitmq.sh stop      stop the node and delete its data
 #   rabbitmq.sh kill      SIGKILL the node and keep its data; start resumes it
+#   rabbitmq.sh halt      the same with SIGTERM, which is a clean shutdown
 #   rabbitmq.sh status    exit 0 if the node is running
 #   rabbitmq.sh exec CMD  run CMD with the node's ports in AMQP_PORT and the like
 #
 # GODWIT_RABBITMQ_DIR holds the node's data and node.env, from which tests
 # read its ports. GODWIT_RABBITMQ_PREFIX is where the server is installed.
+#
+# Each directory is a node of its own, on other ports. To make a cluster, set
+# GODWIT_RABBITMQ_JOIN to the directory of a running node when another node
+# first starts, and stop the node that was joined last.
 set -euo pipefail
 
 readonly version=4.2.5
 readonly dir=${GODWIT_RABBITMQ_DIR:-${TMPDIR:-/tmp}/godwit-rabbitmq-$(id -u)}
 readonly prefix=${GODWIT_RABBITMQ_PREFIX:-${XDG_CACHE_HOME:-$HOME/.cache}/godwit/rabbitmq-$version}
+readonly seed=${GODWIT_RABBITMQ_JOIN:-}
 readonly caller_path=$PATH
 export PATH=$prefix/lib/rabbitmq/sbin:$prefix/bin:$PATH
 
@@ -29,18 +35,27 @@ install_server() {
 	micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "rabbitmq-server=$version" >&2
 }
 
-# running NAME: a pid file can outlive its process, so the process must also
-# carry this node's directory in its environment where /proc can tell.
-running() {
-	local pid
-	pid=$(cat "$dir/$1.pid" 2>/dev/null) && kill -0 "$pid" 2>/dev/null || return 1
-	[[ ! -d /proc/self ]] || grep -qzxF "RABBITMQ_MNESIA_BASE=$dir/data" "/proc/$pid/environ" 2>/dev/null
+# ours PID: a pid file can outlive its process, so the process must also carry
+# this node's directory in its environment where /proc can tell.
+ours() {
+	kill -0 "$1" 2>/dev/null || return 1
+	[[ ! -d /proc/self ]] || grep -qzxF "RABBITMQ_MNESIA_BASE=$dir/data" "/proc/$1/environ" 2>/dev/null
 }
 
+# running NAME
+running() {
+	local pid
+	pid=$(cat "$dir/$1.pid" 2>/dev/null) && ours "$pid"
+}
+
+# end NAME SIGNAL
 end() {
 	if running "$1"; then
-		kill -KILL "$(cat "$dir/$1.pid")"
-		while running "$1"; do sleep 0.05; done
+		# The node deletes its pid file early in a clean shutdown.
+		local pid
+		pid=$(cat "$dir/$1.pid")
+		kill "-$2" "$pid"
+		while ours "$pid"; do sleep 0.05; done
 	fi
 	rm -f "$dir/$1.pid"
 }
@@ -58,11 +73,20 @@ configure() {
 	done
 	mkdir -p "$dir"
 	chmod 700 "$dir"
+	local name=godwit epmd_port=$((port + 3))
+	if [[ -n $seed ]]; then
+		# Members find each other through one epmd, and share a cookie.
+		[[ -f $seed/node.env ]] || fail "GODWIT_RABBITMQ_JOIN names $seed, which holds no node"
+		name=godwit$port
+		epmd_port=$(sed -n 's/^EPMD_PORT=//p' "$seed/node.env")
+		cp -p "$seed/.erlang.cookie" "$dir"
+	fi
 	cat >"$dir/node.env" <<-END
 		AMQP_PORT=$port
 		STREAM_PORT=$((port + 1))
 		DISTRIBUTION_PORT=$((port + 2))
-		EPMD_PORT=$((port + 3))
+		EPMD_PORT=$epmd_port
+		NODE_NAME=$name@localhost
 		MANAGEMENT_PORT=$((port + 10000))
 	END
 	cat >"$dir/rabbitmq.conf" <<-END
@@ -77,6 +101,13 @@ configure() {
 		log.console = true
 		log.file = false
 	END
+	if [[ -n $seed ]]; then
+		cat >>"$dir/rabbitmq.conf" <<-END
+			cluster_formation.peer_discovery_backend = classic_config
+			cluster_formation.classic_config.nodes.1 = $(sed -n 's/^NODE_NAME=//p' "$seed/node.env")
+			cluster_formation.classic_config.nodes.2 = $name@localhost
+		END
+	fi
 	echo '[rabbitmq_management,rabbitmq_stream,rabbitmq_stream_management].' >"$dir/enabled_plugins"
 }
 
@@ -86,12 +117,12 @@ start() {
 	# shellcheck source=/dev/null
 	source "$dir/node.env"
 	export HOME=$dir ERL_EPMD_ADDRESS=127.0.0.1 ERL_EPMD_PORT=$EPMD_PORT
-	export RABBITMQ_NODENAME=godwit@localhost RABBITMQ_DIST_PORT=$DISTRIBUTION_PORT
+	export RABBITMQ_NODENAME=${NODE_NAME:-godwit@localhost} RABBITMQ_DIST_PORT=$DISTRIBUTION_PORT
 	export RABBITMQ_CONFIG_FILE=$dir/rabbitmq.conf RABBITMQ_ENABLED_PLUGINS_FILE=$dir/enabled_plugins
 	export RABBITMQ_MNESIA_BASE=$dir/data RABBITMQ_LOG_BASE=$dir/log RABBITMQ_PID_FILE=$dir/node.pid
 	# Spinning schedulers would take the CPU from whatever is being tested.
 	export RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS='+sbwt none +sbwtdcpu none +sbwtdio none'
-	if ! running epmd; then
+	if ! running epmd && ! listening "$EPMD_PORT"; then
 		# Erlang would otherwise leave behind an epmd that nobody owns.
 		nohup epmd >/dev/null 2>&1 </dev/null &
 		echo $! >"$dir/epmd.pid"
@@ -114,7 +145,8 @@ start() {
 case ${1:-} in
 install) install_server ;;
 start) start ;;
-kill) end node ;;
+kill) end node KILL ;;
+halt) end node TERM ;;
 status) running node ;;
 exec)
 	running node || fail "the node is not running; start it with \`make rabbitmq\`"
@@ -124,10 +156,10 @@ exec)
 	PATH=$caller_path exec "${@:2}"
 	;;
 stop)
-	end node
-	end epmd
+	end node KILL
+	end epmd KILL
 	# Only a directory that this script configured is deleted.
 	if [[ -f $dir/node.env ]]; then rm -rf "$dir"; fi
 	;;
-*) fail "usage: rabbitmq.sh install|start|stop|kill|status|exec CMD" ;;
+*) fail "usage: rabbitmq.sh install|start|stop|kill|halt|status|exec CMD" ;;
 esac
