@@ -27,6 +27,7 @@ type settings struct {
 	natsReplicas   int
 	dataDir        string
 	syncInterval   time.Duration
+	maxStoreSize   byteSize
 
 	maxAcquired          int64
 	maxPrefetch          int
@@ -78,6 +79,7 @@ func (s *settings) flags() *pflag.FlagSet {
 	f.IntVar(&s.natsReplicas, "nats-replicas", 1, "replicas of each stream created on a NATS cluster")
 	f.StringVar(&s.dataDir, "data-dir", "godwit-broker-data", "directory of the embedded broker; --data-dir= turns it off")
 	f.DurationVar(&s.syncInterval, "sync-interval", time.Second, "time between the embedded broker's fsyncs; 0 syncs before every confirm")
+	f.Var(&s.maxStoreSize, "max-store-size", "bytes of messages at which the embedded broker refuses publishes, such as 10GiB; 0 leaves it to the volume")
 
 	f.Int64Var(&s.maxAcquired, "max-acquired-count", 20, "failed deliveries after which a message is rejected unseen")
 	f.IntVar(&s.maxPrefetch, "max-prefetch", 4096, "ceiling on a source's prefetch_count")
@@ -129,6 +131,7 @@ func (s *settings) check() error {
 	need(s.streamPort != 0, "--stream-port must not be 0")
 	need(s.natsReplicas >= 1 && s.natsReplicas <= 5, "--nats-replicas must be from 1 to 5")
 	need(s.syncInterval >= 0 && s.drainTimeout >= 0, "--sync-interval and --drain-timeout must not be negative")
+	need(s.maxStoreSize == 0 || s.maxStoreSize >= 64<<10, "--max-store-size must be 0 or at least 64KiB")
 	need(s.maxAcquired >= 0, "--max-acquired-count must not be negative")
 	need(s.maxPrefetch >= 1 && s.maxPrefetch <= math.MaxUint16, "--max-prefetch must be from 1 to 65535")
 	need(s.publishWindow >= 1 && s.publishWindow <= math.MaxUint16, "--publish-window must be from 1 to 65535")

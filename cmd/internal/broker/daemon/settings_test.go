@@ -48,6 +48,8 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"ARKE_CLIENT_CA_FILE=ca":        "--client-ca-file needs",
 		"ARKE_RATE_LIMIT_BUCKET_SIZE=5": "all of --rate-limit",
 		"ARKE_RATE_LIMIT_ENFORCED=true": "all of --rate-limit",
+		"ARKE_MAX_STORE_SIZE=lots":      `ARKE_MAX_STORE_SIZE="lots" is not a valid size`,
+		"ARKE_MAX_STORE_SIZE=10":        "--max-store-size",
 		"ARKE_MAX_PREFETCH=0":           "--max-prefetch",
 	} {
 		name, value, _ := strings.Cut(name, "=")

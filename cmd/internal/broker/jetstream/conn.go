@@ -62,6 +62,14 @@ func (p *Provider) Complete(e *provider.Endpoint) ([]int, error) {
 	return []int{e.Port}, nil
 }
 
+// StoreCondition implements provider.StoreReporter.
+func (p *Provider) StoreCondition() provider.StoreCondition {
+	if p.Embedded == nil {
+		return provider.StoreCondition{State: provider.StoreOK}
+	}
+	return p.Embedded.Condition()
+}
+
 type conn struct {
 	provider *Provider
 	endpoint *provider.Endpoint
@@ -70,6 +78,9 @@ type conn struct {
 	js       natsjs.JetStream
 	registry natsjs.Stream
 	leases   natsjs.Stream
+	// account and unloaded are nil for an outside server.
+	account  *account
+	unloaded map[string]bool
 
 	// ctx ends when the connection does.
 	ctx context.Context
@@ -106,13 +117,18 @@ func (p *Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.Con
 	}
 	url := ""
 	if e.Host == "" {
-		server, err := p.Embedded.start()
+		run, err := p.Embedded.start(ctx)
 		if err != nil {
 			lost()
+			if ctx.Err() != nil {
+				return nil, status.Error(codes.Unavailable, "the embedded broker is still loading its data")
+			}
 			return nil, status.Errorf(codes.FailedPrecondition, "cannot start the embedded broker: %v", err)
 		}
 		c.replicas = 1
-		options = append(options, nats.InProcessServer(server))
+		c.account = &account{budget: run.budget}
+		c.unloaded = run.damage.unloaded
+		options = append(options, nats.InProcessServer(run.server))
 	} else {
 		url = "nats://" + e.HostPort(e.Port)
 		options = append(options, nats.SetCustomDialer(dialer{ctx}), credentials(e))
@@ -144,7 +160,9 @@ func credentials(e *provider.Endpoint) nats.Option {
 
 func (c *conn) prepare(ctx context.Context) (err error) {
 	c.js, err = natsjs.New(c.nats, natsjs.WithDefaultTimeout(requestTimeout),
-		natsjs.WithPublishAsyncMaxPending(maxUnconfirmed), natsjs.WithPublishAsyncTimeout(confirmTimeout))
+		natsjs.WithPublishAsyncMaxPending(maxUnconfirmed), natsjs.WithPublishAsyncTimeout(confirmTimeout),
+		natsjs.WithPublishAsyncAckHandler(func(_ natsjs.JetStream, m *nats.Msg, _ *natsjs.PubAck) { c.account.done(m.Data, 1) }),
+		natsjs.WithPublishAsyncErrHandler(func(_ natsjs.JetStream, m *nats.Msg, _ error) { c.account.done(m.Data, 1) }))
 	if err != nil {
 		return err
 	}
@@ -164,8 +182,20 @@ func (c *conn) prepare(ctx context.Context) (err error) {
 	return err
 }
 
+// checkLoaded keeps a stream that failed to load from passing for one that does
+// not exist.
+func (c *conn) checkLoaded(stream string) error {
+	if c.unloaded[stream] {
+		return status.Errorf(codes.DataLoss, "the embedded store is damaged: %s failed to load; see the proxy's log", stream)
+	}
+	return nil
+}
+
 // ensureStream creates a stream, or uses the existing one as it stands.
 func (c *conn) ensureStream(ctx context.Context, config natsjs.StreamConfig) (natsjs.Stream, error) {
+	if err := c.checkLoaded(config.Name); err != nil {
+		return nil, err
+	}
 	stream, err := c.js.Stream(ctx, config.Name)
 	if !errors.Is(err, natsjs.ErrStreamNotFound) {
 		return stream, err
@@ -187,6 +217,7 @@ func (c *conn) Close() {
 	if c.js != nil {
 		c.js.CleanupPublisher()
 	}
+	c.account.close()
 }
 
 // id stands for a client's names in subjects and stream names, which allow few
@@ -194,6 +225,16 @@ func (c *conn) Close() {
 func (c *conn) id(names ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%+q%+q", c.endpoint.Tenant, names))
 	return hex.EncodeToString(sum[:16])
+}
+
+// isFull reports that a server or an account has reached its limit on storage.
+func isFull(err error) bool {
+	const (
+		accountResourcesExceeded natsjs.ErrorCode = 10002
+		insufficientResources    natsjs.ErrorCode = 10023
+	)
+	api, ok := errors.AsType[*natsjs.APIError](err)
+	return ok && (api.ErrorCode == accountResourcesExceeded || api.ErrorCode == insufficientResources)
 }
 
 func toStatus(err error) error {
@@ -208,6 +249,8 @@ func toStatus(err error) error {
 		code = codes.Canceled
 	case errors.Is(err, nats.ErrAuthorization):
 		code = codes.Unauthenticated
+	case isFull(err):
+		code = codes.ResourceExhausted
 	case errors.Is(err, nats.ErrMaxPayload):
 		code = codes.InvalidArgument
 	case errors.Is(err, natsjs.ErrStreamNotFound):

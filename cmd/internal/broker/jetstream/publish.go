@@ -19,6 +19,9 @@ import (
 // publishIDHeader holds the publish_id of a deduplicated stream message.
 const publishIDHeader = "Godwit-Publish-Id"
 
+// moveHeadroom is above what a retry, a dead letter or parking adds to a message.
+const moveHeadroom = 512
+
 // encode makes a payload: an arke.Message with only headers and body. NATS
 // headers would not do, as they cannot hold every string and some are commands.
 func encode(headers map[string]string, body []byte) []byte {
@@ -51,18 +54,31 @@ func (c *conn) Publish(ctx context.Context, message *arkepb.Message) (provider.C
 	if err != nil {
 		return nil, toStatus(err)
 	}
-	p := &publication{conn: c, targets: targets}
 	payload := encode(message.GetHeaders(), message.GetBody())
-	for _, t := range targets {
+	if err := c.admit(payload, len(targets)); err != nil {
+		return nil, err
+	}
+	p := &publication{conn: c, targets: targets}
+	for i, t := range targets {
 		// The library's own retry would reorder messages.
 		ack, err := c.js.PublishMsgAsync(&nats.Msg{Subject: dataPrefix + t.stream, Data: payload},
 			natsjs.WithRetryAttempts(0), natsjs.WithStallWait(confirmTimeout))
 		if err != nil {
+			c.account.done(payload, len(targets)-i)
 			return nil, toStatus(err)
 		}
 		p.acks = append(p.acks, ack)
 	}
 	return p, nil
+}
+
+// admit refuses a new message that the store has no room for, or that would be
+// too large to retry or park.
+func (c *conn) admit(payload []byte, copies int) error {
+	if most := c.nats.MaxPayload() - moveHeadroom; int64(len(payload)) > most {
+		return status.Errorf(codes.InvalidArgument, "the message takes %d bytes; NATS' maximum payload leaves room for %d", len(payload), most)
+	}
+	return c.account.admit(payload, copies, publishing)
 }
 
 func (p *publication) Wait(ctx context.Context) error {
@@ -104,7 +120,14 @@ func (c *conn) Append(ctx context.Context, message *arkepb.Message) error {
 	name := message.GetAddress().GetName()
 	stream := c.streamName(name)
 	entry := &nats.Msg{Subject: dataPrefix + stream, Data: encode(message.GetHeaders(), message.GetBody())}
-	var err error
+	if err := c.checkLoaded(stream); err != nil {
+		return err
+	}
+	err := c.admit(entry.Data, 1)
+	if err != nil {
+		return err
+	}
+	defer c.account.done(entry.Data, 1)
 	if message.GetPublishId() > 0 {
 		entry.Subject += "." + c.id(message.GetPublisherName())
 		err = c.appendOnce(ctx, stream, entry, message.GetPublishId())

@@ -1,0 +1,34 @@
+package jetstream
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+)
+
+// serverLog passes the server's log on, with its chatter at debug level.
+type serverLog struct {
+	log *slog.Logger
+	// failed is told of each error after which the server stores nothing more in
+	// some stream. The log is the only place where the server reports them all.
+	failed func(text string)
+}
+
+func (l serverLog) Noticef(format string, v ...any) { l.log.Debug(fmt.Sprintf(format, v...)) }
+func (l serverLog) Debugf(format string, v ...any)  { l.log.Debug(fmt.Sprintf(format, v...)) }
+func (l serverLog) Tracef(format string, v ...any)  { l.log.Debug(fmt.Sprintf(format, v...)) }
+func (l serverLog) Warnf(format string, v ...any)   { l.log.Warn(fmt.Sprintf(format, v...)) }
+
+func (l serverLog) Errorf(format string, v ...any) {
+	text := fmt.Sprintf(format, v...)
+	l.log.Error(text)
+	if strings.Contains(strings.ToLower(text), "critical write error") {
+		l.failed(text)
+	}
+}
+
+func (l serverLog) Fatalf(format string, v ...any) {
+	text := fmt.Sprintf(format, v...)
+	l.log.Error(text)
+	l.failed(text)
+}
