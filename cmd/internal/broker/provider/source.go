@@ -49,12 +49,14 @@ type Source struct {
 	Address  *arkepb.Address
 	Bindings []Binding
 
-	TTL          time.Duration
-	Expires      time.Duration
-	DeadLetter   *DeadLetter
-	Exclusive    bool
-	SingleActive bool
-	Prefetch     int
+	TTL     time.Duration
+	Expires time.Duration
+	// ExpiresImplied is set when Expires is the default of auto_delete or exclusive.
+	ExpiresImplied bool
+	DeadLetter     *DeadLetter
+	Exclusive      bool
+	SingleActive   bool
+	Prefetch       int
 	// HeldBytes bounds the bodies and headers that a subscription holds, from
 	// their arrival until they are settled, or that a reader has fetched ahead.
 	// One message is always let through, however large. It is always positive.
@@ -192,6 +194,7 @@ func (s *Source) parseQueue(src *arkepb.Source) (err error) {
 	}
 	if s.Expires == Unset && (src.GetAutoDelete() || s.Exclusive) {
 		s.Expires = defaultExpiry
+		s.ExpiresImplied = true
 	}
 
 	address, hasAddress := options["DeadLetterAddress"]
