@@ -109,12 +109,7 @@ func TestDataDirectoryIsGuarded(t *testing.T) {
 func TestNATSRefusesWhatItCannotExpress(t *testing.T) {
 	t.Parallel()
 	c := dial(t, startProxy(t).address).connect(embeddedConfig(t))
-	for fragment, options := range map[string]map[string]string{
-		"MessageTTL with DeadLetterAddress": {"MessageTTL": "1000", "DeadLetterAddress": "dead"},
-		"MessageTTL under 100 ms":           {"MessageTTL": "0"},
-	} {
-		expectStatus(t, c.open(queue(options)).end(), codes.Unimplemented, fragment)
-	}
+	expectStatus(t, c.open(queue(map[string]string{"MessageTTL": "0"})).end(), codes.Unimplemented, "MessageTTL under 100 ms")
 }
 
 // JetStream redelivers what it hears nothing of for 10 s, wherever that waits.

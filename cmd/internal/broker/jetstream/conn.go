@@ -45,7 +45,9 @@ type Provider struct {
 	// Replicas applies to what is created on a cluster.
 	Replicas int
 
-	sweeps sweepSchedule
+	sweeps  sweepSchedule
+	reapers reaperPosts
+	samples sampleBook
 }
 
 // Complete implements provider.Provider.
@@ -78,6 +80,8 @@ type conn struct {
 	js       natsjs.JetStream
 	registry natsjs.Stream
 	leases   natsjs.Stream
+	// skew is how far the server's clock is ahead of the proxy's.
+	skew time.Duration
 	// account and unloaded are nil for an outside server.
 	account  *account
 	unloaded map[string]bool
@@ -87,6 +91,8 @@ type conn struct {
 
 	mu     sync.Mutex
 	routes map[routeKey]*cachedAddress
+	// owners maps missing streams to the keys of the records that name them.
+	owners map[string]string
 }
 
 // perRequest hides a context's deadline, which still ends it, so that the
@@ -106,7 +112,7 @@ func (d dialer) Dial(network, address string) (net.Conn, error) {
 // Dial implements provider.Provider.
 func (p *Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.Conn, error) {
 	alive, lost := context.WithCancel(context.Background())
-	c := &conn{provider: p, endpoint: e, replicas: p.Replicas, ctx: alive, routes: make(map[routeKey]*cachedAddress)}
+	c := &conn{provider: p, endpoint: e, replicas: p.Replicas, ctx: alive, routes: make(map[routeKey]*cachedAddress), owners: make(map[string]string)}
 	options := []nats.Option{
 		nats.Name(e.Name), nats.Timeout(requestTimeout), nats.PingInterval(pingInterval),
 		// The proxy redials, and only ever the host that was allowed.
@@ -147,6 +153,7 @@ func (p *Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.Con
 		lost()
 		return nil, toStatus(err)
 	}
+	go c.reap()
 	return c, nil
 }
 
@@ -167,11 +174,14 @@ func (c *conn) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	c.registry, err = c.ensureStream(ctx, natsjs.StreamConfig{
-		Name: "GODWIT_REGISTRY", Subjects: []string{registryPrefix + ">"}, MaxMsgsPerSubject: 1,
+		Name: registryStream, Subjects: []string{registryPrefix + ">"}, MaxMsgsPerSubject: 1,
 		Metadata: map[string]string{formatKey: FormatVersion},
 	})
 	if err != nil {
 		return err
+	}
+	if stamp := c.registry.CachedInfo().TimeStamp; !stamp.IsZero() {
+		c.skew = time.Until(stamp)
 	}
 	if found := c.registry.CachedInfo().Config.Metadata[formatKey]; found != FormatVersion {
 		return status.Errorf(codes.FailedPrecondition, "the broker holds data in format %q; this proxy reads format %s", found, FormatVersion)
@@ -191,12 +201,30 @@ func (c *conn) checkLoaded(stream string) error {
 	return nil
 }
 
-// ensureStream creates a stream, or uses the existing one as it stands.
-func (c *conn) ensureStream(ctx context.Context, config natsjs.StreamConfig) (natsjs.Stream, error) {
-	if err := c.checkLoaded(config.Name); err != nil {
+func (c *conn) openStream(ctx context.Context, name string) (natsjs.Stream, error) {
+	if err := c.checkLoaded(name); err != nil {
 		return nil, err
 	}
-	stream, err := c.js.Stream(ctx, config.Name)
+	return c.js.Stream(ctx, name)
+}
+
+// subjects returns those of a stream's subjects that match a filter.
+func (c *conn) subjects(ctx context.Context, name, filter string) (map[string]uint64, error) {
+	// Info changes the handle it is called on, so a shared one will not do.
+	stream, err := c.js.Stream(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	info, err := stream.Info(ctx, natsjs.WithSubjectFilter(filter))
+	if err != nil {
+		return nil, err
+	}
+	return info.State.Subjects, nil
+}
+
+// ensureStream creates a stream, or uses the existing one as it stands.
+func (c *conn) ensureStream(ctx context.Context, config natsjs.StreamConfig) (natsjs.Stream, error) {
+	stream, err := c.openStream(ctx, config.Name)
 	if !errors.Is(err, natsjs.ErrStreamNotFound) {
 		return stream, err
 	}

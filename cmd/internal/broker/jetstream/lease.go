@@ -27,6 +27,7 @@ const (
 	// turnPoll is how often a standby asks whether its turn has come.
 	turnPoll = 250 * time.Millisecond
 
+	sharedMark    = ".member.shared-"
 	exclusiveMark = ".member.exclusive-"
 )
 
@@ -48,13 +49,18 @@ type membership struct {
 func (c *conn) join(ctx context.Context, source *provider.Source, stream string, tick func()) (*membership, error) {
 	m := &membership{conn: c, stream: stream, held: make(map[string]uint64)}
 	m.ctx, m.cancel = context.WithCancelCause(c.ctx)
-	mark := ".member.shared-"
+	mark := sharedMark
 	if source.Exclusive {
 		mark = exclusiveMark
 	}
 	// Announcing before looking means that of two rivals at least one sees the other.
 	subject := leasePrefix + stream + mark + rand.Text()
 	err := m.claim(ctx, subject)
+	// A server that is full takes no lease, and only consumers can empty it. A
+	// shared one does without, at the price of not being counted.
+	if isFull(err) && !source.Exclusive {
+		err = nil
+	}
 	var members map[string]uint64
 	if err == nil {
 		members, err = c.members(ctx, stream)
@@ -73,16 +79,7 @@ func (c *conn) join(ctx context.Context, source *provider.Source, stream string,
 }
 
 func (c *conn) members(ctx context.Context, stream string) (map[string]uint64, error) {
-	// Info changes the handle it is called on, so the shared one will not do.
-	leases, err := c.js.Stream(ctx, leaseStream)
-	if err != nil {
-		return nil, err
-	}
-	info, err := leases.Info(ctx, natsjs.WithSubjectFilter(leasePrefix+stream+".member.*"))
-	if err != nil {
-		return nil, err
-	}
-	return info.State.Subjects, nil
+	return c.subjects(ctx, leaseStream, leasePrefix+stream+".member.*")
 }
 
 // claim takes a lease that is free, or extends one that is held.
@@ -110,7 +107,11 @@ func (m *membership) renew(tick func()) {
 			ctx, cancel := context.WithTimeout(m.conn.ctx, leaseTime-2*renewInterval)
 			err := m.claim(ctx, subject)
 			cancel()
-			if err != nil {
+			if isFull(err) && strings.Contains(subject, sharedMark) {
+				m.mu.Lock()
+				delete(m.held, subject)
+				m.mu.Unlock()
+			} else if err != nil {
 				m.cancel(status.Errorf(codes.Unavailable, "the subscription lost its lease: %v", err))
 			}
 		}

@@ -8,7 +8,7 @@ import (
 )
 
 // matches applies RabbitMQ's rules for an exchange of the given type.
-func (b *binding) matches(addressType, subject string, headers map[string]string) bool {
+func (b binding) matches(addressType, subject string, headers map[string]string) bool {
 	switch addressType {
 	case arkepb.Address_QUEUE.String():
 		return b.Key == subject

@@ -88,7 +88,10 @@ func (p *publication) Wait(ctx context.Context) error {
 		case <-ack.Ok():
 			stored = true
 		case err := <-ack.Err():
-			if !errors.Is(err, natsjs.ErrNoStreamResponse) || !c.dropIfDeleted(ctx, p.targets[i]) {
+			if errors.Is(err, natsjs.ErrNoStreamResponse) {
+				err = c.dropIfExpired(ctx, p.targets[i])
+			}
+			if err != nil {
 				return toStatus(err)
 			}
 		case <-c.Lost():
@@ -104,16 +107,6 @@ func (p *publication) Wait(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// dropIfDeleted tells a stream that is gone, whose bindings go with it, from
-// one that is between leaders, for which the publish must fail.
-func (c *conn) dropIfDeleted(ctx context.Context, t target) bool {
-	if _, err := c.js.Stream(ctx, t.stream); !errors.Is(err, natsjs.ErrStreamNotFound) {
-		return false
-	}
-	_ = c.unbind(ctx, c.addressKey(t.via), t.stream) // The next publish tries again.
-	return true
 }
 
 func (c *conn) Append(ctx context.Context, message *arkepb.Message) error {

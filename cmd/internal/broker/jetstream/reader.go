@@ -3,6 +3,7 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -27,6 +28,9 @@ type reader struct {
 
 func (c *conn) Read(ctx context.Context, source *provider.Source, from int64) (provider.Reader, error) {
 	ctx = perRequest{ctx}
+	if err := c.checkIncarnation(ctx, source); err != nil {
+		return nil, toStatus(err)
+	}
 	member, err := c.join(ctx, source, c.streamName(source.Name), func() {})
 	if err != nil {
 		return nil, toStatus(err)
@@ -41,6 +45,29 @@ func (c *conn) Read(ctx context.Context, source *provider.Source, from int64) (p
 	return r, nil
 }
 
+// incarnationOf tells a stream from others that have had its name.
+func incarnationOf(stream natsjs.Stream) string {
+	return strconv.FormatInt(stream.CachedInfo().Created.UnixNano(), 10)
+}
+
+// checkIncarnation notes which stream a call reads, and fails if that changes.
+func (c *conn) checkIncarnation(ctx context.Context, source *provider.Source) error {
+	stream, err := c.openStream(ctx, c.streamName(source.Name))
+	if errors.Is(err, natsjs.ErrStreamNotFound) {
+		return provider.StreamRecreated(source.Name)
+	}
+	if err != nil {
+		return err
+	}
+	if source.Incarnation == "" {
+		source.Incarnation = incarnationOf(stream)
+	}
+	if source.Incarnation != incarnationOf(stream) {
+		return provider.StreamRecreated(source.Name)
+	}
+	return nil
+}
+
 func (r *reader) start(ctx context.Context, from int64) (err error) {
 	r.consumer, err = r.conn.js.CreateConsumer(ctx, r.member.stream, natsjs.ConsumerConfig{
 		DeliverPolicy: natsjs.DeliverByStartSequencePolicy, OptStartSeq: uint64(from) + 1,
@@ -49,7 +76,12 @@ func (r *reader) start(ctx context.Context, from int64) (err error) {
 	if err != nil {
 		return err
 	}
-	r.messages, err = r.consumer.Messages(natsjs.PullMaxMessagesWithBytesLimit(256, pullBytes), natsjs.PullExpiry(2*pullTime))
+	if err := r.conn.checkIncarnation(ctx, r.source); err != nil {
+		return err
+	}
+	// The library keeps up to two pulls, and stalls on a message that fits in none.
+	bytes := max(min(r.source.HeldBytes/2, pullBytes), int(r.conn.nats.MaxPayload())+moveHeadroom)
+	r.messages, err = r.consumer.Messages(natsjs.PullMaxMessagesWithBytesLimit(256, bytes), natsjs.PullExpiry(2*pullTime))
 	if err == nil {
 		context.AfterFunc(r.member.ctx, r.messages.Stop)
 	}
@@ -90,7 +122,8 @@ func (r *reader) Next(ctx context.Context) (provider.Entry, error) {
 }
 
 func (r *reader) Store(ctx context.Context, offset int64) error {
-	return toStatus(save(ctx, r.conn, r.conn.offsetKey(r.source.Name, r.source.Reader), &offsetRecord{Offset: offset}))
+	record := &offsetRecord{Offset: offset, Incarnation: r.source.Incarnation}
+	return toStatus(save(ctx, r.conn, r.conn.offsetKey(r.source.Name, r.source.Reader), record))
 }
 
 func (r *reader) Close() {
@@ -102,11 +135,29 @@ func (r *reader) Close() {
 	}
 }
 
+// StoredOffset passes over an offset in an earlier stream of the same name, from
+// which a reader would skip the start of this one.
 func (c *conn) StoredOffset(ctx context.Context, source *provider.Source) (int64, error) {
 	ctx = perRequest{ctx}
-	record, _, err := load[offsetRecord](ctx, c, c.offsetKey(source.Name, source.Reader))
+	key := c.offsetKey(source.Name, source.Reader)
+	record, _, err := load[offsetRecord](ctx, c, key)
 	if record == nil {
 		return provider.NoOffset, toStatus(err)
+	}
+	stream, err := c.openStream(ctx, c.streamName(source.Name))
+	if err != nil {
+		return provider.NoOffset, toStatus(err)
+	}
+	current := record.Incarnation == incarnationOf(stream)
+	if record.Incarnation == "" {
+		message, err := c.registry.GetLastMsgForSubject(ctx, key)
+		if err != nil {
+			return provider.NoOffset, toStatus(err)
+		}
+		current = !message.Time.Before(stream.CachedInfo().Created)
+	}
+	if !current {
+		return provider.NoOffset, nil
 	}
 	return record.Offset, nil
 }
@@ -114,7 +165,7 @@ func (c *conn) StoredOffset(ctx context.Context, source *provider.Source) (int64
 // Tail takes the newest message for the newest chunk.
 func (c *conn) Tail(ctx context.Context, source *provider.Source) (first, last int64, err error) {
 	ctx = perRequest{ctx}
-	stream, err := c.js.Stream(ctx, c.streamName(source.Name))
+	stream, err := c.openStream(ctx, c.streamName(source.Name))
 	if errors.Is(err, natsjs.ErrStreamNotFound) {
 		err = provider.SourceNotFound(source.Name)
 	}

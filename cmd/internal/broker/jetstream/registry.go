@@ -13,7 +13,12 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-const registryPrefix = "godwit.registry."
+const (
+	registryStream = "GODWIT_REGISTRY"
+	registryPrefix = "godwit.registry."
+	// anyRevision is above every revision.
+	anyRevision = 1 << 62
+)
 
 // addressRecord is an exchange.
 type addressRecord struct {
@@ -44,8 +49,10 @@ type queueRecord struct {
 	Name         string `json:"name"`
 	Stream       string `json:"stream"`
 	SingleActive bool   `json:"single_active,omitempty"`
-	// TTL is the stream's maximum age, from which retries are exempt.
-	TTL time.Duration `json:"ttl_ns,omitempty"`
+	// TTL is the stream's maximum age, unless Reaped says that the proxy expires
+	// the messages.
+	TTL    time.Duration `json:"ttl_ns,omitempty"`
+	Reaped bool          `json:"reaped,omitempty"`
 	// DeadLetter is where rejected messages go, if anywhere.
 	DeadLetter *route `json:"dead_letter,omitempty"`
 }
@@ -57,6 +64,9 @@ type route struct {
 
 type offsetRecord struct {
 	Offset int64 `json:"offset"`
+	// Incarnation tells the stream from others that had its name. The first
+	// release left it out.
+	Incarnation string `json:"incarnation,omitempty"`
 }
 
 func (c *conn) addressKey(name string) string { return registryPrefix + "address." + c.id(name) }

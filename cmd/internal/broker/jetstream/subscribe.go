@@ -1,12 +1,8 @@
 package jetstream
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,18 +14,13 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
-	"github.com/godwit/godwit/internal/arkepb"
 )
 
 const (
-	// dueHeader holds the Unix millisecond before which a retry is not delivered.
-	dueHeader = "Godwit-Due"
 	// pullTime bounds how long it takes to notice that a pull went unheard.
 	pullTime = 5 * time.Second
 	// pullBytes bounds one pull, well under what makes a server drop a slow client.
 	pullBytes = 16 << 20
-	// drainTime is how long a closing subscription waits for what is on the wire.
-	drainTime = time.Second
 )
 
 // A subscription pulls from a queue's shared consumer. It makes the pulls
@@ -38,26 +29,42 @@ const (
 type subscription struct {
 	conn   *conn
 	source *provider.Source
+	// queue is the record as it was when the subscription began.
 	queue  *queueRecord
 	member *membership
 	inbox  *nats.Subscription
 	// arrivals holds those of the unsettled messages that Next has yet to yield.
-	arrivals chan *nats.Msg
+	arrivals chan *delivery
 	// changed is signalled when another pull may be called for.
 	changed chan struct{}
 
 	// Only Next uses these.
-	active  bool
-	pulls   int
-	overdue *time.Timer
+	active   bool
+	pulls    int
+	overdue  *time.Timer
+	releases releaseCache
+	latest   *queueRecord
 
-	mu sync.Mutex
-	// One pull is open at a time, and wanted is its balance.
-	wanted  int
-	replyTo string
+	// mu guards the fields below.
+	mu   sync.Mutex
+	open pull
+	// tooSmall is a number of bytes in which the next message did not fit, or 0.
+	tooSmall int
 	// unsettled has a message from its arrival, so that it is kept alive while
-	// it waits for a slow client. It is nil after Close.
-	unsettled map[*nats.Msg]struct{}
+	// it waits for a slow client. It is nil once the subscription has ended.
+	unsettled map[*delivery]struct{}
+	heldBytes int
+	// finished lists settled messages that the queue's releaseRecord names.
+	finished []uint64
+}
+
+// A pull is a request for messages. One is open at a time.
+type pull struct {
+	replyTo string
+	// messages and bytes are what it may still bring. It is over when messages is 0.
+	messages, bytes int
+	// maxBytes is what bytes began as, or 0 for no limit.
+	maxBytes int
 }
 
 func (c *conn) Subscribe(ctx context.Context, source *provider.Source) (provider.Subscription, error) {
@@ -65,18 +72,21 @@ func (c *conn) Subscribe(ctx context.Context, source *provider.Source) (provider
 	queue, consumer, _, err := c.findQueue(ctx, source.Name)
 	if err != nil {
 		return nil, toStatus(err)
-	} else if consumer == nil {
+	}
+	if consumer == nil {
 		return nil, status.Errorf(codes.Unavailable, "queue %q has just expired", source.Name)
 	}
 	s := &subscription{
-		conn: c, source: source, queue: queue, active: !queue.SingleActive,
-		arrivals: make(chan *nats.Msg, source.Prefetch), changed: make(chan struct{}, 1),
-		overdue: time.NewTimer(pullTime), unsettled: make(map[*nats.Msg]struct{}),
+		conn: c, source: source, queue: queue, latest: queue, active: !queue.SingleActive,
+		arrivals: make(chan *delivery, source.Prefetch), changed: make(chan struct{}, 1),
+		overdue: time.NewTimer(pullTime), unsettled: make(map[*delivery]struct{}),
 	}
-	if s.member, err = c.join(ctx, source, queue.Stream, s.keepAlive); err != nil {
+	s.member, err = c.join(ctx, source, queue.Stream, s.keepAlive)
+	if err != nil {
 		return nil, toStatus(err)
 	}
-	if s.inbox, err = c.nats.Subscribe(c.nats.NewInbox()+".*", s.arrive); err != nil {
+	s.inbox, err = c.nats.Subscribe(c.nats.NewInbox()+".*", s.arrive)
+	if err != nil {
 		s.member.leave()
 		return nil, toStatus(err)
 	}
@@ -95,12 +105,18 @@ func (s *subscription) Next(ctx context.Context) (provider.Delivery, error) {
 			return provider.Delivery{}, toStatus(err)
 		}
 		select {
-		case message := <-s.arrivals:
-			return s.open(message)
+		case d := <-s.arrivals:
+			gone, err := s.expire(ctx, d)
+			if err != nil {
+				return provider.Delivery{}, toStatus(err)
+			}
+			if !gone {
+				return s.yield(ctx, d)
+			}
 		case <-s.changed:
 		case <-s.overdue.C:
 			s.mu.Lock()
-			s.wanted = 0
+			s.open.messages = 0
 			s.mu.Unlock()
 		case <-s.member.ctx.Done():
 			return provider.Delivery{}, s.member.err()
@@ -110,6 +126,50 @@ func (s *subscription) Next(ctx context.Context) (provider.Delivery, error) {
 	}
 }
 
+// expire dead-letters or drops a message if it is past the queue's MessageTTL.
+func (s *subscription) expire(ctx context.Context, d *delivery) (gone bool, err error) {
+	if !s.conn.expired(s.latest, d.stored) {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	s.latest, err = s.reload(ctx)
+	if err != nil || !s.conn.expired(s.latest, d.stored) {
+		return false, err
+	}
+	return true, d.settle(s.conn.deadLetter(ctx, s.latest, d.stored, d.moveID(s.queue.Stream)))
+}
+
+// reload returns the queue's present settings, which another client may have
+// changed. It never returns nil.
+func (s *subscription) reload(ctx context.Context) (*queueRecord, error) {
+	queue, _, err := load[queueRecord](ctx, s.conn, s.conn.queueKey(s.queue.Name))
+	if queue == nil || queue.Stream != s.queue.Stream {
+		return s.queue, err
+	}
+	return queue, nil
+}
+
+func (s *subscription) yield(ctx context.Context, d *delivery) (provider.Delivery, error) {
+	result := provider.Delivery{Settler: d, DeadLetters: s.latest.DeadLetter != nil}
+	result.Headers, result.Body = decode(d.payload, d.time)
+	// Classic queues keep no count, so looking at dead letters never uses them up.
+	if s.source.Kind == provider.Quorum && d.earlier > 0 {
+		released, err := s.timesReleased(ctx, d)
+		if err != nil {
+			return provider.Delivery{}, toStatus(err)
+		}
+		failed := d.earlier - released
+		if !d.due.IsZero() {
+			failed-- // A retry is delivered once only to be put off.
+		}
+		result.Acquired = max(failed, 0)
+		d.onRecord = released > 0
+	}
+	d.yielded = true
+	return result, nil
+}
+
 func (s *subscription) wake() {
 	select {
 	case s.changed <- struct{}{}:
@@ -117,21 +177,37 @@ func (s *subscription) wake() {
 	}
 }
 
-// pull asks for as many messages as there are free slots, unless a pull is open.
+// pull asks for as much as there is room for, unless a pull is open.
 func (s *subscription) pull() error {
 	s.mu.Lock()
-	free := s.source.Prefetch - len(s.unsettled)
-	if s.wanted > 0 || free == 0 {
+	next := s.planPullLocked()
+	if next.messages == 0 {
 		s.mu.Unlock()
 		return nil
 	}
 	s.pulls++
-	replyTo := strings.TrimSuffix(s.inbox.Subject, "*") + strconv.Itoa(s.pulls)
-	s.wanted, s.replyTo = free, replyTo
+	next.replyTo = strings.TrimSuffix(s.inbox.Subject, "*") + strconv.Itoa(s.pulls)
+	s.open = next
 	s.mu.Unlock()
 	s.overdue.Reset(2 * pullTime)
-	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, free, pullBytes, pullTime.Nanoseconds())
-	return s.conn.nats.PublishRequest(natsjs.DefaultAPIPrefix+"CONSUMER.MSG.NEXT."+s.queue.Stream+"."+queueConsumer, replyTo, request)
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, next.messages, next.maxBytes, pullTime.Nanoseconds())
+	return s.conn.nats.PublishRequest(natsjs.DefaultAPIPrefix+"CONSUMER.MSG.NEXT."+s.queue.Stream+"."+queueConsumer, next.replyTo, request)
+}
+
+// planPullLocked returns a pull for no messages if none is called for.
+func (s *subscription) planPullLocked() pull {
+	slots := s.source.Prefetch - len(s.unsettled)
+	room := min(s.source.HeldBytes-s.heldBytes, pullBytes)
+	switch {
+	case s.open.messages > 0 || slots == 0:
+		return pull{}
+	case room > s.tooSmall:
+		return pull{messages: slots, bytes: room, maxBytes: room}
+	case len(s.unsettled) == 0:
+		// A message that fits in no pull comes alone.
+		return pull{messages: 1}
+	}
+	return pull{}
 }
 
 // arrive takes whatever a pull brings. If a reply to the server fails, the
@@ -141,168 +217,71 @@ func (s *subscription) arrive(message *nats.Msg) {
 		s.endPull(message)
 		return
 	}
-	var wait time.Duration
-	if due, ok := dueTime(message); ok {
-		wait = time.Until(due)
+	d, err := s.newDelivery(message)
+	if err != nil {
+		s.member.cancel(toStatus(err))
+		return
 	}
-	expired := s.queue.TTL > 0 && -wait > s.queue.TTL
+	var wait time.Duration
+	if !d.due.IsZero() {
+		wait = max(time.Until(d.due), 0)
+	}
 
 	s.mu.Lock()
-	s.wanted--
+	s.tooSmall = 0
+	s.open.take(message)
 	// Only a pull that was given up for lost can bring more than there is room for.
-	kept := wait <= 0 && !expired && s.unsettled != nil && len(s.unsettled) < s.source.Prefetch
+	hasSlot := s.unsettled != nil && len(s.unsettled) < s.source.Prefetch
+	kept := wait == 0 && hasSlot
 	if kept {
-		s.unsettled[message] = struct{}{}
-		s.arrivals <- message
+		s.unsettled[d] = struct{}{}
+		s.heldBytes += len(d.payload)
+		s.arrivals <- d
 	}
 	s.mu.Unlock()
-	switch {
-	case kept:
-		return
-	case expired:
-		_ = message.Ack()
-	default:
-		_ = message.NakWithDelay(max(wait, 0))
+	if !kept {
+		_ = message.NakWithDelay(wait)
+		s.wake()
 	}
-	s.wake()
 }
 
-// dueTime reports whether a message is a retry, and when its delay ends.
-func dueTime(message *nats.Msg) (time.Time, bool) {
-	text := message.Header.Get(dueHeader)
-	if text == "" {
-		return time.Time{}, false
+func (p *pull) take(message *nats.Msg) {
+	p.messages = max(p.messages-1, 0)
+	p.bytes -= message.Size()
+	// The server says nothing when a pull's bytes run out exactly.
+	if p.maxBytes > 0 && p.bytes == 0 {
+		p.messages = 0
 	}
-	due, err := strconv.ParseInt(text, 10, 64)
-	return time.UnixMilli(due), err == nil
-}
-
-func (s *subscription) open(message *nats.Msg) (provider.Delivery, error) {
-	meta, err := message.Metadata()
-	if err != nil {
-		return provider.Delivery{}, toStatus(err)
-	}
-	d := provider.Delivery{Settler: &delivery{subscription: s, message: message, stored: meta.Timestamp}}
-	d.Headers, d.Body = decode(message.Data, meta.Timestamp)
-	// Classic queues keep no count, so looking at dead letters never uses them up.
-	if s.source.Kind == provider.Quorum {
-		d.Acquired = int64(meta.NumDelivered) - 1
-		if _, retry := dueTime(message); retry {
-			d.Acquired-- // For the delivery that was put off.
-		}
-	}
-	return d, nil
 }
 
 // endPull handles a status, with which the server ends a pull.
 func (s *subscription) endPull(message *nats.Msg) {
 	code, reason := message.Header.Get("Status"), message.Header.Get("Description")
-	routine := code == "408" || code == "409" && (strings.Contains(reason, "MaxBytes") ||
-		strings.Contains(reason, "Batch Completed") || strings.Contains(reason, "Leadership"))
+	outOfBytes := code == "409" && strings.Contains(reason, "MaxBytes")
+	completed := code == "409" && strings.Contains(reason, "Batch Completed")
+	newLeader := code == "409" && strings.Contains(reason, "Leadership")
+	routine := code == "408" || outOfBytes || completed || newLeader
 	if !routine {
 		s.member.cancel(status.Errorf(codes.Unavailable, "NATS ended the subscription to %q: status %s %s", s.queue.Name, code, reason))
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if message.Subject == s.replyTo {
-		s.wanted = 0
-		s.wake()
+	if message.Subject != s.open.replyTo {
+		return
 	}
+	if outOfBytes {
+		s.tooSmall = s.open.bytes
+	}
+	s.open.messages = 0
+	s.wake()
 }
 
 // keepAlive stops the server from redelivering what a slow client still holds.
 func (s *subscription) keepAlive() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for message := range s.unsettled {
-		_ = message.InProgress() // At worst the message is delivered twice.
+	for d := range s.unsettled {
+		_ = d.message.InProgress() // At worst the message is delivered twice.
 	}
-}
-
-// Close returns deliveries at once and in order, those still on the wire
-// included. Any that it fails to return come back after leaseTime.
-func (s *subscription) Close() {
-	drained := make(chan struct{})
-	s.inbox.SetClosedHandler(func(string) { close(drained) })
-	if s.inbox.Drain() == nil {
-		select {
-		case <-drained:
-		case <-time.After(drainTime):
-		}
-	}
-	s.mu.Lock()
-	held := slices.Collect(maps.Keys(s.unsettled))
-	s.unsettled = nil
-	s.mu.Unlock()
-	slices.SortFunc(held, func(a, b *nats.Msg) int { return cmp.Compare(sequenceOf(a), sequenceOf(b)) })
-	for _, message := range held {
-		_ = message.Nak()
-	}
-	s.member.leave()
-}
-
-func sequenceOf(message *nats.Msg) uint64 {
-	if meta, err := message.Metadata(); err == nil {
-		return meta.Sequence.Stream
-	}
-	return 0
-}
-
-type delivery struct {
-	*subscription
-	message *nats.Msg
-	stored  time.Time
-}
-
-// settle acknowledges the message, or requeues it if passing it on failed.
-func (d *delivery) settle(passedOn error) error {
-	d.mu.Lock()
-	_, held := d.unsettled[d.message]
-	delete(d.unsettled, d.message)
-	d.mu.Unlock()
-	d.wake()
-	switch {
-	case !held:
-		return status.Error(codes.Unavailable, "the subscription has ended")
-	case passedOn != nil:
-		_ = d.message.Nak() // If this fails, it comes back after leaseTime.
-		return status.Errorf(codes.Unavailable, "cannot pass the message on, so it was requeued: %s", status.Convert(passedOn).Message())
-	}
-	return toStatus(d.message.Ack())
-}
-
-func (d *delivery) Ack() error { return d.settle(nil) }
-
-func (d *delivery) Reject(ctx context.Context) error {
-	dead := d.queue.DeadLetter
-	if dead == nil {
-		return d.settle(nil)
-	}
-	headers, body := decode(d.message.Data, d.stored)
-	address := &arkepb.Address{Name: dead.Address, Subjects: []string{dead.Subject}}
-	confirmation, err := d.conn.Publish(ctx, &arkepb.Message{Address: address, Headers: headers, Body: body})
-	if err == nil {
-		err = confirmation.Wait(ctx)
-	}
-	if errors.Is(err, provider.ErrUnroutable) {
-		err = nil
-	}
-	return d.settle(err)
-}
-
-// Retry queues a copy that arrive will put off until it is due. Delaying the
-// original would not count the retry in a header, and would use up the
-// message's allowance of failed deliveries.
-func (d *delivery) Retry(ctx context.Context, seconds int32) error {
-	headers, body := decode(d.message.Data, d.stored)
-	provider.CountRetry(headers)
-	due := time.Now().Add(time.Duration(seconds) * time.Second)
-	header := nats.Header{dueHeader: {strconv.FormatInt(due.UnixMilli(), 10)}}
-	if d.queue.TTL > 0 {
-		// The server would count the delay as age. arrive counts from the due time.
-		header.Set(natsjs.MsgTTLHeader, "never")
-	}
-	_, err := d.conn.js.PublishMsg(ctx, &nats.Msg{Subject: dataPrefix + d.queue.Stream, Header: header, Data: encode(headers, body)})
-	return d.settle(err)
 }

@@ -86,6 +86,9 @@ func (c *conn) removeExpired(ctx context.Context, stream *natsjs.StreamConfig) e
 	if err != nil {
 		return err
 	}
+	if err := c.erase(ctx, releaseKey(stream.Name), anyRevision); err != nil {
+		return err
+	}
 	return c.js.DeleteStream(ctx, stream.Name)
 }
 

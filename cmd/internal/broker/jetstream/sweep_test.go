@@ -23,7 +23,7 @@ func TestWhatIsGoneLeavesNothingBehind(t *testing.T) {
 	ctx := t.Context()
 	p := &Provider{Embedded: &Embedded{Dir: t.TempDir(), SyncInterval: time.Minute, Logger: slog.New(slog.DiscardHandler)}}
 	t.Cleanup(func() { check(t, p.Embedded.Close()) })
-	dialled, err := p.Dial(ctx, &provider.Endpoint{Unroutable: func() {}, FailUnroutable: true})
+	dialled, err := p.Dial(ctx, &provider.Endpoint{Unroutable: func() {}, FailUnroutable: true, Log: p.Embedded.Logger})
 	check(t, err)
 	defer dialled.Close()
 	c := dialled.(*conn)
@@ -39,6 +39,8 @@ func TestWhatIsGoneLeavesNothingBehind(t *testing.T) {
 		streams[name] = record.Stream
 	}
 	check(t, c.js.DeleteConsumer(ctx, streams["expired"], queueConsumer))
+	// A sweep leaves this much of a queue's bindings to its other addresses.
+	check(t, c.erase(ctx, c.queueKey("deleted"), anyRevision))
 	check(t, c.js.DeleteStream(ctx, streams["deleted"]))
 
 	confirmation, err := c.Publish(ctx, &arkepb.Message{Address: sources["deleted"].Address})

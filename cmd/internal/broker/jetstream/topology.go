@@ -37,13 +37,8 @@ func (c *conn) streamName(name string) string { return streamPrefix + c.id(name)
 
 func (c *conn) Declare(ctx context.Context, source *provider.Source) error {
 	ctx = perRequest{ctx}
-	if source.Kind != provider.Stream && source.TTL != provider.Unset {
-		switch {
-		case source.DeadLetter != nil:
-			return status.Error(codes.Unimplemented, "provider nats does not support MessageTTL with DeadLetterAddress: JetStream deletes expired messages")
-		case source.TTL < minTTL:
-			return status.Errorf(codes.Unimplemented, "provider nats does not support a MessageTTL under %d ms", minTTL.Milliseconds())
-		}
+	if source.Kind != provider.Stream && source.TTL != provider.Unset && source.TTL < minTTL {
+		return status.Errorf(codes.Unimplemented, "provider nats does not support a MessageTTL under %d ms", minTTL.Milliseconds())
 	}
 	if dead := source.DeadLetter; dead != nil && dead.Queue != nil {
 		if err := c.declareSource(ctx, dead.Queue); err != nil {
@@ -63,37 +58,52 @@ func (c *conn) Declare(ctx context.Context, source *provider.Source) error {
 func (c *conn) declareSource(ctx context.Context, source *provider.Source) (err error) {
 	stream := c.streamName(source.Name)
 	if source.Kind == provider.Stream {
-		_, err = c.ensureStream(ctx, natsjs.StreamConfig{
-			Name: stream, Description: source.Name, MaxAge: max(source.TTL, 0),
-			// Each deduplicating publisher has a subject of its own.
-			Subjects: []string{dataPrefix + stream, dataPrefix + stream + ".*"},
-		})
+		err = c.declareStream(ctx, source)
 	} else {
 		stream, err = c.declareQueue(ctx, source)
 	}
 	if err != nil || source.Address.GetType() == arkepb.Address_STREAM {
 		return err
 	}
+	var listed []binding
+	for _, b := range source.Bindings {
+		added := binding{Key: b.Key, Stream: stream}
+		if b.Headers != nil {
+			added.Filter = &filter{Headers: b.Headers, Any: b.Any}
+		}
+		listed = append(listed, added)
+	}
+	unlisted := func(b binding) bool { return b.Stream == stream && !slices.ContainsFunc(listed, b.equal) }
 	_, err = c.declareAddress(ctx, source.Address, func(record *addressRecord) {
 		if !source.KeepsBindings() {
-			record.Bindings = slices.DeleteFunc(record.Bindings, func(b binding) bool { return b.Stream == stream && !source.Lists(b.Key) })
+			record.Bindings = slices.DeleteFunc(record.Bindings, unlisted)
 		}
-		for _, b := range source.Bindings {
-			added := binding{Key: b.Key, Stream: stream}
-			if b.Headers != nil {
-				added.Filter = &filter{Headers: b.Headers, Any: b.Any}
-			}
-			record.bind(added)
+		for _, b := range listed {
+			record.bind(b)
 		}
 	})
 	return err
 }
 
-func (r *addressRecord) bind(added binding) {
-	same := func(b binding) bool {
-		return b.Key == added.Key && b.Stream == added.Stream && b.Child == added.Child && reflect.DeepEqual(b.Filter, added.Filter)
+func (c *conn) declareStream(ctx context.Context, source *provider.Source) error {
+	name := c.streamName(source.Name)
+	stream, err := c.ensureStream(ctx, natsjs.StreamConfig{
+		Name: name, Description: source.Name, MaxAge: max(source.TTL, 0),
+		// Each deduplicating publisher has a subject of its own.
+		Subjects: []string{dataPrefix + name, dataPrefix + name + ".*"},
+	})
+	if err != nil || source.TTL == provider.Unset || source.TTL == stream.CachedInfo().Config.MaxAge {
+		return err
 	}
-	if !slices.ContainsFunc(r.Bindings, same) {
+	return c.setMaxAge(ctx, name, source.TTL)
+}
+
+func (b binding) equal(other binding) bool {
+	return b.Key == other.Key && b.Stream == other.Stream && b.Child == other.Child && reflect.DeepEqual(b.Filter, other.Filter)
+}
+
+func (r *addressRecord) bind(added binding) {
+	if !slices.ContainsFunc(r.Bindings, added.equal) {
 		r.Bindings = append(r.Bindings, added)
 	}
 }
@@ -131,6 +141,9 @@ func (c *conn) findQueue(ctx context.Context, name string) (*queueRecord, natsjs
 	if record == nil {
 		return nil, nil, 0, err
 	}
+	if c.unloaded[record.Stream] {
+		return nil, nil, 0, status.Errorf(codes.DataLoss, "the embedded store is damaged: queue %q (%s) failed to load; see the proxy's log", name, record.Stream)
+	}
 	consumer, err := c.js.Consumer(ctx, record.Stream, queueConsumer)
 	if errors.Is(err, natsjs.ErrConsumerNotFound) || errors.Is(err, natsjs.ErrStreamNotFound) {
 		return record, nil, revision, nil
@@ -144,41 +157,74 @@ func (c *conn) declareQueue(ctx context.Context, source *provider.Source) (strin
 		record, consumer, revision, err := c.findQueue(ctx, source.Name)
 		if err != nil {
 			return "", err
-		} else if consumer != nil {
-			return record.Stream, nil
 		}
+		if consumer != nil {
+			return record.Stream, c.reconcile(ctx, source, record, consumer)
+		}
+		expired := false
 		if record != nil {
-			// A work queue keeps its messages when someone deletes its consumer.
-			stream, err := c.js.Stream(ctx, record.Stream)
-			if err == nil && stream.CachedInfo().Config.Retention == natsjs.WorkQueuePolicy {
-				return record.Stream, c.createConsumer(ctx, record.Stream, 0)
-			} else if err != nil && !errors.Is(err, natsjs.ErrStreamNotFound) {
-				return "", err
-			}
+			expired, err = c.mendQueue(ctx, source, record, revision)
 		}
-
-		record = &queueRecord{Name: source.Name, Stream: queuePrefix + rand.Text(), SingleActive: source.SingleActive, TTL: max(source.TTL, 0)}
-		if dead := source.DeadLetter; dead != nil {
-			record.DeadLetter = &route{Address: dead.Address, Subject: dead.Subject}
+		if err == nil && (record == nil || expired) {
+			err = c.replaceQueue(ctx, source, revision)
 		}
-		if err := c.createQueue(ctx, source, record.Stream); err != nil {
+		if err != nil {
 			return "", err
 		}
-		err = save(ctx, c, c.queueKey(source.Name), record, natsjs.WithExpectLastSequencePerSubject(revision))
-		if !isConflict(err) {
-			return record.Stream, err
-		}
-		if err := c.js.DeleteStream(ctx, record.Stream); err != nil {
-			return "", err
-		}
-		backOff()
 	}
 }
 
-func (c *conn) createQueue(ctx context.Context, source *provider.Source, stream string) error {
+// mendQueue deals with a queue that has a record and no consumer, unless that is
+// because it has expired.
+func (c *conn) mendQueue(ctx context.Context, source *provider.Source, record *queueRecord, revision uint64) (expired bool, err error) {
+	stream, err := c.js.Stream(ctx, record.Stream)
+	if errors.Is(err, natsjs.ErrStreamNotFound) {
+		// A sweep may have removed both since the record was read.
+		_, latest, err := load[queueRecord](ctx, c, c.queueKey(source.Name))
+		if err != nil || latest != revision {
+			return false, err
+		}
+		return false, c.restoreQueue(ctx, source, record)
+	}
+	if err != nil {
+		return false, err
+	}
+	if stream.CachedInfo().Config.Retention != natsjs.WorkQueuePolicy {
+		return true, nil
+	}
+	// A work queue keeps its messages when someone deletes its consumer, but the
+	// counts of deliveries start again.
+	if err := c.erase(ctx, releaseKey(record.Stream), anyRevision); err != nil {
+		return false, err
+	}
+	return false, c.createConsumer(ctx, record.Stream, 0)
+}
+
+// replaceQueue makes a new queue in place of the record with this revision,
+// unless another client does so first.
+func (c *conn) replaceQueue(ctx context.Context, source *provider.Source, revision uint64) error {
+	record := &queueRecord{Name: source.Name, Stream: queuePrefix + rand.Text()}
+	record.adopt(source)
+	if err := c.createQueue(ctx, source, record); err != nil {
+		return err
+	}
+	err := save(ctx, c, c.queueKey(source.Name), record, natsjs.WithExpectLastSequencePerSubject(revision))
+	if !isConflict(err) {
+		return err
+	}
+	backOff()
+	return c.js.DeleteStream(ctx, record.Stream)
+}
+
+func (c *conn) createQueue(ctx context.Context, source *provider.Source, record *queueRecord) error {
+	stream := record.Stream
 	config := natsjs.StreamConfig{
 		Name: stream, Description: source.Name, Subjects: []string{dataPrefix + stream},
-		Retention: natsjs.WorkQueuePolicy, MaxAge: max(source.TTL, 0), AllowMsgTTL: source.TTL > 0, Replicas: c.replicas,
+		// Proxies of the first release mark their retries with a TTL of their own.
+		Retention: natsjs.WorkQueuePolicy, AllowMsgTTL: record.TTL > 0, Replicas: c.replicas,
+	}
+	if !record.Reaped && record.DeadLetter == nil {
+		config.MaxAge = record.TTL
 	}
 	if source.Expires != provider.Unset {
 		// When the idle consumer expires, its messages go and no more are kept.
@@ -201,31 +247,11 @@ func (c *conn) createConsumer(ctx context.Context, stream string, expires time.D
 		MaxAckPending: -1, MaxWaiting: 1 << 16,
 	}
 	if expires > 0 {
-		config.InactiveThreshold = max(expires, time.Second)
+		config.InactiveThreshold = idleLimit(expires)
 	}
 	_, err := c.js.CreateConsumer(ctx, stream, config)
 	return err
 }
 
-func (c *conn) Stats(ctx context.Context, source *provider.Source) (*arkepb.SourceStats, error) {
-	stats, stream := new(arkepb.SourceStats), c.streamName(source.Name)
-	if source.Kind == provider.Stream {
-		if _, err := c.js.Stream(ctx, stream); errors.Is(err, natsjs.ErrStreamNotFound) {
-			return nil, provider.SourceNotFound(source.Name)
-		} else if err != nil {
-			return nil, toStatus(err)
-		}
-	} else {
-		record, consumer, _, err := c.findQueue(ctx, source.Name)
-		if err != nil {
-			return nil, toStatus(err)
-		} else if consumer == nil {
-			return nil, provider.SourceNotFound(source.Name)
-		}
-		info := consumer.CachedInfo()
-		stream, stats.MessageCount = record.Stream, int64(info.NumPending)+int64(info.NumAckPending)
-	}
-	members, err := c.members(ctx, stream)
-	stats.ConsumerCount = int32(len(members))
-	return stats, toStatus(err)
-}
+// idleLimit is how long an unused queue lasts. Less would race with its first pull.
+func idleLimit(expires time.Duration) time.Duration { return max(expires, time.Second) }
