@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/godwit/godwit/cmd/internal/broker/provider"
 	"github.com/godwit/godwit/internal/arkepb"
 )
 
@@ -17,7 +18,8 @@ const unhealthyBelow = 0.1
 
 type healthService struct {
 	arkepb.UnimplementedHealthzServer
-	load atomic.Pointer[availability]
+	load   atomic.Pointer[availability]
+	stores stores
 	// leaving makes every status a GOAWAY.
 	leaving atomic.Bool
 
@@ -88,7 +90,7 @@ func (h *healthService) status(uuid string, goAway bool) *arkepb.Health {
 	switch {
 	case goAway || h.leaving.Load():
 		status.Code = arkepb.HealthStatus_GOAWAY
-	case scarce(load.cpu) || scarce(load.memory):
+	case scarce(load.cpu) || scarce(load.memory) || h.stores.state() != provider.StoreOK:
 		status.Code = arkepb.HealthStatus_UNHEALTHY
 	}
 	return &reply.health

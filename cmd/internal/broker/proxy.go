@@ -70,6 +70,7 @@ func New(config Config) *Proxy {
 	p := &Proxy{config: config, metrics: newMetrics(config.Metrics), draining: make(chan struct{})}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.health.watchers = make(map[*healthWatcher]struct{})
+	p.health.stores = watchStores(config)
 	p.health.load.Store(&availability{cpu: unknown, memory: unknown})
 	p.background.Go(func() { watchLoad(p.ctx, &p.health.load) })
 	return p

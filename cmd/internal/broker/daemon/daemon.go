@@ -201,7 +201,8 @@ func (d *daemon) serverConfig(proxy *broker.Proxy, registry prometheus.Gatherer)
 func (d *daemon) serve(ctx context.Context, proxy *broker.Proxy, server Server) error {
 	defer server.Stop()
 	probe := health.NewServer()
-	probe.SetServingStatus(healthName, grpc_health_v1.HealthCheckResponse_SERVING)
+	reportStore(probe, proxy.StoreState())
+	storeCheck := time.Tick(probeInterval)
 	grpc_health_v1.RegisterHealthServer(server, probe)
 	proxy.Register(server)
 	reflection.Register(server)
@@ -233,6 +234,8 @@ func (d *daemon) serve(ctx context.Context, proxy *broker.Proxy, server Server) 
 		select {
 		case err := <-served:
 			return err
+		case <-storeCheck:
+			reportStore(probe, proxy.StoreState())
 		case <-rebalance:
 			d.log.Info("sent GOAWAY", "calls", proxy.GoAway())
 		case <-ctx.Done():
