@@ -140,6 +140,19 @@ func (c *client) subscribe(source *arkepb.Source) *call {
 	return s
 }
 
+// abandon takes these deliveries and cancels the call, which fails them.
+func (c *client) abandon(source *arkepb.Source, bodies ...string) {
+	c.t.Helper()
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
+	quitter := *c
+	quitter.ctx = ctx
+	s := quitter.subscribe(source)
+	for _, body := range bodies {
+		s.expect(body)
+	}
+}
+
 func (c *client) declare(source *arkepb.Source) {
 	c.t.Helper()
 	source.DeclareOnly = true

@@ -27,6 +27,8 @@ const (
 var (
 	connected = &arkepb.ConnectResponse{Success: true}
 	hostName  = regexp.MustCompile(`^[A-Za-z0-9_.-]{0,253}$`)
+
+	errOtherBroker = status.Error(codes.FailedPrecondition, "this connection already uses another provider, broker or tenant; call Disconnect first, or open another connection")
 )
 
 func (p *Proxy) connect(ctx context.Context, request *arkepb.ConnectionConfiguration) (*arkepb.ConnectResponse, error) {
@@ -37,49 +39,87 @@ func (p *Proxy) connect(ctx context.Context, request *arkepb.ConnectionConfigura
 	if err := p.charge(c); err != nil {
 		return nil, err
 	}
-	if c.session.Load() == nil {
-		if err := p.openSession(ctx, c, request); err != nil {
-			return nil, err
-		}
+	if err := p.openSession(ctx, c, request); err != nil {
+		return nil, err
 	}
 	return connected, nil
 }
 
-func (p *Proxy) openSession(ctx context.Context, c *client, request *arkepb.ConnectionConfiguration) (err error) {
+// openSession leaves the client with a session that matches the request, or
+// fails and leaves it with what it had.
+func (p *Proxy) openSession(ctx context.Context, c *client, request *arkepb.ConnectionConfiguration) error {
 	select {
 	case c.turn <- struct{}{}:
 		defer func() { <-c.turn }()
 	case <-ctx.Done():
 		return provider.ContextError(ctx)
 	}
-	if c.session.Load() != nil {
-		return nil
-	}
 	span := p.startSpan(ctx, connectSpan, "", nil)
-	defer func() { endSpan(span, err) }()
-
 	s, err := p.newSession(c, request)
-	if err != nil {
-		return err
+	if err == nil {
+		err = c.adopt(ctx, s)
 	}
-	conn, err := s.dial(ctx)
-	for attempt := 1; attempt < p.config.ConnectAttempts && status.Code(err) == codes.Unavailable; attempt++ {
-		if !sleep(ctx, between(minConnectPause, p.config.MaxConnectPause)) {
-			break
+	endSpan(span, err)
+	return err
+}
+
+// adopt makes s the client's session, unless the one that it has is as good.
+// The caller holds the client's turn.
+func (c *client) adopt(ctx context.Context, s *session) error {
+	old := c.session.Load()
+	if old != nil {
+		// Whatever else shares the channel would find its messages going elsewhere.
+		if !old.sameBroker(s) {
+			return errOtherBroker
 		}
-		conn, err = s.dial(ctx)
+		_, err := old.current()
+		if old.sameAccount(s) && status.Code(err) != codes.Unauthenticated {
+			return nil
+		}
 	}
+	conn, err := s.dialPatiently(ctx)
 	if err != nil {
 		s.log.Warn("cannot connect to the broker", "error", err)
 		return err
 	}
 	s.start(c.ctx, conn)
 	c.session.Store(s)
+	if old != nil {
+		old.end(errReplaced)
+	}
 	return nil
+}
+
+func (s *session) sameBroker(other *session) bool {
+	a, b := s.endpoint, other.endpoint
+	samePlace := strings.EqualFold(a.Host, b.Host) && a.Port == b.Port && a.AdminPort == b.AdminPort
+	sameSecurity := (a.TLS == nil) == (b.TLS == nil)
+	return s.brokerName == other.brokerName && samePlace && sameSecurity && a.Tenant == b.Tenant
+}
+
+func (s *session) sameAccount(other *session) bool {
+	return s.endpoint.Username == other.endpoint.Username && s.endpoint.Password == other.endpoint.Password
+}
+
+// dialPatiently tries again while the broker is unavailable.
+func (s *session) dialPatiently(ctx context.Context) (provider.Conn, error) {
+	config := &s.proxy.config
+	conn, err := s.dial(ctx)
+	for attempt := 1; attempt < config.ConnectAttempts && status.Code(err) == codes.Unavailable; attempt++ {
+		if !sleep(ctx, between(minConnectPause, config.MaxConnectPause)) {
+			break
+		}
+		conn, err = s.dial(ctx)
+	}
+	return conn, err
 }
 
 func (p *Proxy) newSession(c *client, request *arkepb.ConnectionConfiguration) (*session, error) {
 	name := request.GetProvider()
+	// Arke's .proto has this name for JetStream.
+	if name == "natsjs" {
+		name = "nats"
+	}
 	broker, ok := p.config.Providers[name]
 	if !ok {
 		known := strings.Join(slices.Sorted(maps.Keys(p.config.Providers)), " or ")
@@ -117,12 +157,9 @@ func (p *Proxy) newSession(c *client, request *arkepb.ConnectionConfiguration) (
 		}
 	}
 	log := p.config.Logger.With("client", endpoint.Name, "provider", name, "host", endpoint.Host)
-	endpoint.Log = log
-	endpoint.Parked = func(source, reason string) {
-		counters.parked.Inc()
-		log.Warn("parked a message; see godwit-broker parked --help", "source", source, "reason", reason)
-	}
-	return &session{proxy: p, broker: broker, endpoint: endpoint, counters: counters, log: log}, nil
+	s := &session{proxy: p, brokerName: name, broker: broker, endpoint: endpoint, counters: counters, log: log}
+	endpoint.Log, endpoint.Parked = log, s.noteParked
+	return s, nil
 }
 
 // checkConnection never quotes the host, which may be a URL with a password in it.
@@ -154,8 +191,7 @@ func disconnect(ctx context.Context) (*arkepb.Empty, error) {
 		return nil, provider.ContextError(ctx)
 	}
 	if s := c.session.Swap(nil); s != nil {
-		s.cancel()
-		<-s.closed
+		s.end(errDisconnected)
 	}
 	return &arkepb.Empty{}, nil
 }

@@ -23,7 +23,11 @@ const (
 	setupTimeout = time.Minute
 )
 
-var errSecondSource = status.Error(codes.FailedPrecondition, "Only one source message allowed per subscribe")
+var (
+	errSecondSource = status.Error(codes.FailedPrecondition, "Only one source message allowed per subscribe")
+	// errHalfClosed is the cause with which a feed ends when its client is done.
+	errHalfClosed = errors.New("the client half-closed the call")
+)
 
 type consumerService struct {
 	arkepb.UnimplementedConsumerServer
@@ -41,7 +45,8 @@ func (consumerService) Disconnect(ctx context.Context, _ *arkepb.Empty) (*arkepb
 // A feed brings one source's messages to a call.
 type feed interface {
 	// run delivers until the context ends or the source fails, and then
-	// returns what is unsettled to the broker.
+	// returns what is unsettled to the broker. A context whose cause is
+	// context.Canceled means that the client abandoned the call.
 	run(context.Context) error
 }
 
@@ -59,6 +64,8 @@ type consumeCall struct {
 	replies chan *arkepb.ConsumeResponse
 	// owed counts deliveries whose settlement has not finished.
 	owed atomic.Int64
+	// paid is signalled when owed falls to zero.
+	paid chan struct{}
 }
 
 func (s consumerService) Consume(stream arkepb.Consumer_ConsumeServer) error {
@@ -87,15 +94,18 @@ func (s consumerService) Consume(stream arkepb.Consumer_ConsumeServer) error {
 		if src := request.GetSrc(); src != nil {
 			return call.subscribe(src)
 		}
-		if err := stream.Send(call.session.settle(request.GetAck())); err != nil {
+		call.session.settle(request.GetAck(), func(response *arkepb.ConsumeResponse) { err = stream.Send(response) })
+		if err != nil {
 			return err
 		}
 	}
 }
 
 func (c *consumeCall) subscribe(src *arkepb.Source) (err error) {
-	c.proxy.busy.Add(1)
-	defer c.proxy.busy.Add(-1)
+	if err := c.proxy.enter(); err != nil {
+		return err
+	}
+	defer c.proxy.leave()
 	if err := provider.CheckOptions(src); err != nil {
 		_ = c.stream.Send(errorMessage(wireError(err))) // The status says the same.
 		return err
@@ -113,6 +123,7 @@ func (c *consumeCall) subscribe(src *arkepb.Source) (err error) {
 		return err
 	}
 
+	c.source.HeldBytes = c.proxy.config.MaxHeldBytes
 	open := c.openQueue
 	if c.source.Kind == provider.Stream {
 		open = c.openStream
@@ -147,28 +158,47 @@ func (c *consumeCall) serve(source feed) error {
 	defer c.session.counters.subscriptions.Dec()
 	c.deliveries = make(chan *arkepb.Message, min(c.source.Prefetch, 16))
 	c.replies = make(chan *arkepb.ConsumeResponse, c.source.Prefetch+16)
+	c.paid = make(chan struct{}, 1)
 
-	feedCtx, stopFeed := context.WithCancel(c.session.ctx)
+	feedCtx, stopFeed := context.WithCancelCause(c.session.ctx)
 	failed, stopped := make(chan error, 1), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		c.session.feeding.RLock()
-		defer c.session.feeding.RUnlock()
-		// A Disconnect ends the feed but leaves the call open.
-		if err := source.run(feedCtx); feedCtx.Err() == nil {
-			failed <- err
-		}
-		c.session.forget(c)
-	}()
-	defer func() {
-		// Waiting lets a client that sees the call end take the source over.
-		stopFeed()
-		select {
-		case <-stopped:
-		case <-time.After(handBackWait):
-		}
+		c.runFeed(feedCtx, source, failed)
 	}()
 
+	err := c.converse(failed)
+	if err == nil {
+		stopFeed(errHalfClosed)
+	} else {
+		stopFeed(context.Canceled)
+	}
+	// Waiting lets a client that sees the call end take the source over.
+	select {
+	case <-stopped:
+	case <-time.After(handBackWait):
+	}
+	return err
+}
+
+// runFeed reports on failed why the feed ended, if that must end the call too.
+func (c *consumeCall) runFeed(ctx context.Context, source feed, failed chan<- error) {
+	c.session.feeding.RLock()
+	defer c.session.feeding.RUnlock()
+	defer c.session.forget(c)
+	err := source.run(ctx)
+	// Any other cause is the end of the call or a Disconnect, which leaves it open.
+	switch cause := context.Cause(ctx); {
+	case cause == nil:
+		c.session.log.Warn("a subscription failed", "source", c.source.Name, "error", err)
+		failed <- err
+	case errors.Is(cause, errReplaced):
+		failed <- cause
+	}
+}
+
+// converse returns nil when the client has half-closed and has all its replies.
+func (c *consumeCall) converse(failed <-chan error) error {
 	if err := c.stream.SendHeader(metadata.Pairs(readyHeader, "ready")); err != nil {
 		return err
 	}
@@ -181,46 +211,62 @@ func (c *consumeCall) serve(source feed) error {
 
 func (c *consumeCall) send(received, failed <-chan error) error {
 	deliveries, draining := c.deliveries, c.proxy.draining
-	var poll <-chan time.Time
+	// These two are nil until a drain begins.
+	var paid, disconnected <-chan struct{}
 	for {
+		// This is read before the flush, because a reply is queued before its
+		// delivery is written off.
+		drained := draining == nil && (c.owed.Load() <= 0 || c.session.ctx.Err() != nil)
 		// Replies go first, which is what keeps their number within the prefetch.
 		if err := c.flushReplies(); err != nil {
 			return err
 		}
-		var response *arkepb.ConsumeResponse
-		select {
-		case response = <-c.replies:
-		case message := <-deliveries:
-			if c.session.ctx.Err() != nil {
-				continue // Disconnect gave it back to the broker.
-			}
-			c.owed.Add(1)
-			c.session.counters.delivered.Inc()
-			response = &arkepb.ConsumeResponse{Resp: &arkepb.ConsumeResponse_Msg{Msg: message}}
-		case err := <-received:
-			if err == nil {
-				err = c.flushReplies()
-			}
-			return err
-		case err := <-failed:
-			return err
-		case <-draining:
-			deliveries, draining, poll = nil, nil, time.Tick(10*time.Millisecond)
-			continue
-		case <-poll:
-			if c.owed.Load() > 0 && c.session.ctx.Err() == nil {
-				continue
-			}
-			// The last reply is queued just after its delivery is written off.
-			time.Sleep(10 * time.Millisecond)
-			if err := c.flushReplies(); err != nil {
-				return err
-			}
+		if drained {
 			return errDraining
 		}
-		if err := c.stream.Send(response); err != nil {
+		var err error
+		select {
+		case response := <-c.replies:
+			err = c.stream.Send(response)
+		case message := <-deliveries:
+			err = c.sendDelivery(message)
+		case err := <-received:
+			if err == nil {
+				// A client that has half-closed need not stay for its replies.
+				_ = c.flushReplies()
+			}
+			return err
+		case err = <-failed:
+			return err
+		case <-draining:
+			deliveries, draining = nil, nil
+			paid, disconnected = c.paid, c.session.ctx.Done()
+		case <-paid:
+		case <-disconnected:
+		}
+		if err != nil {
 			return err
 		}
+	}
+}
+
+func (c *consumeCall) sendDelivery(message *arkepb.Message) error {
+	if c.session.ctx.Err() != nil {
+		return nil // Disconnect gave it back to the broker.
+	}
+	// A notice of a skipped entry is not settled.
+	if message.GetError() == nil {
+		c.owed.Add(1)
+		c.session.counters.delivered.Inc()
+	}
+	return c.stream.Send(&arkepb.ConsumeResponse{Resp: &arkepb.ConsumeResponse_Msg{Msg: message}})
+}
+
+// writeOff records that a delivery has been settled and its reply queued.
+func (c *consumeCall) writeOff() {
+	owed := c.owed.Add(-1)
+	if owed <= 0 {
+		wake(c.paid)
 	}
 }
 
@@ -258,18 +304,21 @@ func (c *consumeCall) receive(ctx context.Context) error {
 			// A nack may wait for a confirm, which must not hold up other acks.
 			slots <- struct{}{}
 			nacks.Go(func() {
-				reply(c.session.settle(ack))
+				c.session.settle(ack, reply)
 				<-slots
 			})
 		default:
-			reply(c.session.settle(ack))
+			c.session.settle(ack, reply)
 		}
 	}
 }
 
 // deliver queues a message for the client; settle runs when the client answers.
 func (c *consumeCall) deliver(ctx context.Context, headers map[string]string, body []byte, settle settleFunc) error {
-	message := &arkepb.Message{Uuid: c.session.remember(c, settle), Headers: headers, Body: body, Address: c.source.Address}
+	return c.enqueue(ctx, &arkepb.Message{Uuid: c.session.remember(c, settle), Headers: headers, Body: body, Address: c.source.Address})
+}
+
+func (c *consumeCall) enqueue(ctx context.Context, message *arkepb.Message) error {
 	select {
 	case c.deliveries <- message:
 		return nil

@@ -161,9 +161,7 @@ func poisonIsRejectedUnseen(t *testing.T, f fixture) {
 	c.declare(source)
 	c.publish(source.Address, "poison")
 	for range 3 {
-		s := c.subscribe(source)
-		s.expect("poison")
-		s.close()
+		c.abandon(source, "poison")
 	}
 	s := c.subscribe(source)
 	// Looking at a dead letter does not use it up.

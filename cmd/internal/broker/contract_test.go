@@ -100,7 +100,7 @@ func callsNeedConnect(t *testing.T, f fixture) {
 
 func clientsAreConnections(t *testing.T, f fixture) {
 	first, second := f.client(t), f.client(t)
-	first.connect(&arkepb.ConnectionConfiguration{Provider: "ignored on a repeated Connect"})
+	first.connect(f.config)
 	_, err := first.consumer.Disconnect(first.ctx, &arkepb.Empty{})
 	check(t, err)
 	address := topic(unique(), "key")

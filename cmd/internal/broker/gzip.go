@@ -16,8 +16,6 @@ const (
 	encodingHeader = "Transfer-Encoding"
 	// maxEntry is what fits in a 1 MiB stream frame beside the framing.
 	maxEntry = 1<<20 - 1<<10
-	// maxInflated is above anything that came in through a proxy.
-	maxInflated = 16 << 20
 )
 
 // deflate compresses a stream message that would not fit in a frame.
@@ -43,9 +41,9 @@ func deflate(message *arkepb.Message) error {
 	return status.Errorf(codes.InvalidArgument, "a stream message must fit in 1 MiB after compression; this body has %d bytes and does not", len(message.GetBody()))
 }
 
-// inflate undoes deflate. An entry that is corrupt or too large stays as it
-// is, header included, so that the client can still see and settle it.
-func inflate(entry *provider.Entry) {
+// inflate undoes deflate. An entry that is corrupt or would exceed the limit
+// stays as it is, header included, so that the client can still see and settle it.
+func inflate(entry *provider.Entry, limit int) {
 	if entry.Headers[encodingHeader] != "gzip" {
 		return
 	}
@@ -53,7 +51,8 @@ func inflate(entry *provider.Entry) {
 	if err != nil {
 		return
 	}
-	if body, err := io.ReadAll(io.LimitReader(r, maxInflated+1)); err == nil && len(body) <= maxInflated {
+	body, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if err == nil && len(body) <= limit {
 		entry.Body = body
 		delete(entry.Headers, encodingHeader)
 	}

@@ -11,8 +11,8 @@ type metrics struct {
 	transports  prometheus.Gauge
 	rateLimited prometheus.Counter
 
-	sessions, subscriptions                                             *prometheus.GaugeVec
-	published, unroutable, delivered, settled, poisoned, parked, losses *prometheus.CounterVec
+	sessions, subscriptions                                                      *prometheus.GaugeVec
+	published, unroutable, delivered, settled, poisoned, parked, skipped, losses *prometheus.CounterVec
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
@@ -32,17 +32,18 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		unroutable:    counter("unroutable_total", "Published messages that reached no source."),
 		delivered:     counter("delivered_total", "Messages sent to consumers."),
 		settled:       counter("settled_total", "Deliveries settled by consumers, by outcome.", "outcome"),
-		poisoned:      counter("poisoned_total", "Deliveries rejected unseen for coming back too often."),
+		poisoned:      counter("poisoned_total", "Deliveries dead-lettered or parked for coming back too often."),
 		parked:        counter("parked_total", "Messages set aside because they could not be delivered."),
+		skipped:       counter("skipped_total", "Stream messages that a reader passed over because they could not be delivered."),
 		losses:        counter("connections_lost_total", "Broker connections that ended unasked."),
 	}
 }
 
 // counters are one provider's metrics, looked up once per session.
 type counters struct {
-	sessions, subscriptions                                            prometheus.Gauge
-	confirmed, failed, unroutable, delivered, poisoned, parked, losses prometheus.Counter
-	settled                                                            map[outcome]prometheus.Counter
+	sessions, subscriptions                                                     prometheus.Gauge
+	confirmed, failed, unroutable, delivered, poisoned, parked, skipped, losses prometheus.Counter
+	settled                                                                     map[outcome]prometheus.Counter
 }
 
 func (m *metrics) of(provider string) *counters {
@@ -55,6 +56,7 @@ func (m *metrics) of(provider string) *counters {
 		delivered:     m.delivered.WithLabelValues(provider),
 		poisoned:      m.poisoned.WithLabelValues(provider),
 		parked:        m.parked.WithLabelValues(provider),
+		skipped:       m.skipped.WithLabelValues(provider),
 		losses:        m.losses.WithLabelValues(provider),
 		settled:       make(map[outcome]prometheus.Counter),
 	}

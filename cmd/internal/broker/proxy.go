@@ -14,7 +14,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
@@ -35,6 +34,10 @@ type Config struct {
 	MaxPrefetch     int
 	PublishWindow   int
 	RateLimit       RateLimit
+	// MaxDeliveryBytes is the largest delivery that consumers can receive.
+	MaxDeliveryBytes int
+	// MaxHeldBytes bounds the deliveries that are held for one Consume call.
+	MaxHeldBytes int
 
 	FailUnroutable       bool
 	AcceptPublishConfirm bool
@@ -44,8 +47,6 @@ type Config struct {
 	// Tracer is nil when tracing is off.
 	Tracer trace.Tracer
 }
-
-var errDraining = status.Error(codes.Unavailable, "the proxy is shutting down; reconnect")
 
 // Proxy serves the Arke API to the clients of a listener wrapped by Listener.
 type Proxy struct {
@@ -63,11 +64,13 @@ type Proxy struct {
 	drainOnce sync.Once
 	// busy counts the calls that carry messages, which Drain waits for.
 	busy atomic.Int64
+	// idle is signalled when busy falls to zero.
+	idle chan struct{}
 }
 
 // New returns a Proxy, which must be closed.
 func New(config Config) *Proxy {
-	p := &Proxy{config: config, metrics: newMetrics(config.Metrics), draining: make(chan struct{})}
+	p := &Proxy{config: config, metrics: newMetrics(config.Metrics), draining: make(chan struct{}), idle: make(chan struct{}, 1)}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.health.watchers = make(map[*healthWatcher]struct{})
 	p.health.stores = watchStores(config)
@@ -86,22 +89,6 @@ func (p *Proxy) Register(server grpc.ServiceRegistrar) {
 // GoAway asks every client with an open Healthz.Check call to reconnect, and
 // returns how many calls there were.
 func (p *Proxy) GoAway() int { return p.health.goAway() }
-
-// Drain sends GOAWAY, stops taking and delivering messages, and returns when
-// those in flight are answered and settled or the context ends.
-func (p *Proxy) Drain(ctx context.Context) error {
-	p.drainOnce.Do(func() {
-		p.health.leaving.Store(true)
-		p.GoAway()
-		close(p.draining)
-	})
-	for p.busy.Load() > 0 {
-		if !sleep(ctx, 10*time.Millisecond) {
-			return ctx.Err()
-		}
-	}
-	return nil
-}
 
 // Close closes every broker connection. Stop the server first.
 func (p *Proxy) Close() {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -45,8 +47,10 @@ func (producerService) Disconnect(ctx context.Context, _ *arkepb.Empty) (*arkepb
 }
 
 func (s producerService) PublishOne(ctx context.Context, message *arkepb.Message) (*arkepb.MessageResponse, error) {
-	s.proxy.busy.Add(1)
-	defer s.proxy.busy.Add(-1)
+	if err := s.proxy.enter(); err != nil {
+		return nil, err
+	}
+	defer s.proxy.leave()
 	session, err := sessionOf(ctx)
 	if err != nil {
 		return nil, err
@@ -62,7 +66,7 @@ func (s producerService) PublishOne(ctx context.Context, message *arkepb.Message
 }
 
 func publishOne(ctx context.Context, s *session, message *arkepb.Message) error {
-	if err := checkMessage(message); err != nil {
+	if err := s.proxy.checkMessage(message); err != nil {
 		return err
 	}
 	if message.GetAddress().GetType() == arkepb.Address_STREAM {
@@ -103,14 +107,17 @@ func appendToStream(ctx context.Context, s *session, message *arkepb.Message) er
 	return conn.Append(ctx, message)
 }
 
-func checkMessage(message *arkepb.Message) error {
+func (p *Proxy) checkMessage(message *arkepb.Message) error {
 	if len(message.GetAddress().GetSubjects()) != 1 {
 		return errOneSubject
 	}
 	if err := provider.CheckAddress(message.GetAddress()); err != nil {
 		return err
 	}
-	return provider.CheckHeaders(message.GetHeaders())
+	if err := provider.CheckHeaders(message.GetHeaders()); err != nil {
+		return err
+	}
+	return checkSize(message, p.config.MaxDeliveryBytes)
 }
 
 // inFlight is a message of a Publish call that has not been answered.
@@ -133,12 +140,20 @@ type pipeline struct {
 	bytes  *semaphore.Weighted
 	// end is why the window was closed.
 	end error
+
+	// mu guards taken, and makes a look at the drain and the count one step.
+	mu sync.Mutex
+	// taken counts the messages that are owed an answer, including one that is
+	// still on its way to the window.
+	taken int64
 }
 
 func (s producerService) Publish(stream arkepb.Producer_PublishServer) error {
 	p := s.proxy
-	p.busy.Add(1)
-	defer p.busy.Add(-1)
+	if err := p.enter(); err != nil {
+		return err
+	}
+	defer p.leave()
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
 	c, err := clientOf(ctx)
@@ -174,10 +189,8 @@ func (l *pipeline) fill(ctx context.Context, s *session) error {
 		} else if err != nil {
 			return err
 		}
-		select {
-		case <-l.proxy.draining:
+		if !l.take() {
 			return errDraining
-		default:
 		}
 		// The call survives a Disconnect and carries on after the next Connect.
 		if latest := l.client.session.Load(); latest != nil {
@@ -197,8 +210,19 @@ func (l *pipeline) fill(ctx context.Context, s *session) error {
 	}
 }
 
+// take accepts one more message, unless the proxy is draining.
+func (l *pipeline) take() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.proxy.isDraining() {
+		return false
+	}
+	l.taken++
+	return true
+}
+
 func (l *pipeline) send(ctx context.Context, s *session, message *arkepb.Message) (provider.Confirmation, error) {
-	if err := checkMessage(message); err != nil {
+	if err := s.proxy.checkMessage(message); err != nil {
 		return nil, err
 	}
 	switch {
@@ -215,29 +239,27 @@ func (l *pipeline) send(ctx context.Context, s *session, message *arkepb.Message
 }
 
 func (l *pipeline) answerAll(ctx context.Context) error {
-	for {
-		var next inFlight
-		var open bool
-		// The window comes first, so that a drain answers all that was taken.
+	draining := l.proxy.draining
+	// The number of answers that are owed is known once a drain has begun.
+	owed := int64(math.MaxInt64)
+	for answered := int64(0); answered < owed; {
 		select {
-		case next, open = <-l.window:
-		default:
-			select {
-			case next, open = <-l.window:
-			case <-l.proxy.draining:
-				if len(l.window) > 0 {
-					continue
-				}
-				return errDraining
+		case <-draining:
+			draining = nil
+			l.mu.Lock()
+			owed = l.taken
+			l.mu.Unlock()
+		case next, open := <-l.window:
+			if !open {
+				return l.end
 			}
-		}
-		if !open {
-			return l.end
-		}
-		if err := l.answer(ctx, next); err != nil {
-			return err
+			if err := l.answer(ctx, next); err != nil {
+				return err
+			}
+			answered++
 		}
 	}
+	return errDraining
 }
 
 func (l *pipeline) answer(ctx context.Context, message inFlight) error {

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -21,19 +22,25 @@ const (
 	handBackWait = 5 * time.Second
 )
 
-var errDisconnected = status.Error(codes.FailedPrecondition, "could not retrieve broker details for this connection: the client has disconnected")
+// These are the causes with which a client ends its session.
+var (
+	errDisconnected = status.Error(codes.FailedPrecondition, "could not retrieve broker details for this connection: the client has disconnected")
+	errReplaced     = status.Error(codes.Unavailable, "the client has connected with other credentials; try again")
+)
 
 // A session is a client's link to its broker from Connect until Disconnect or
 // the end of the transport, across any number of broker connections.
 type session struct {
-	proxy    *Proxy
-	broker   provider.Provider
-	endpoint *provider.Endpoint
-	counters *counters
-	log      *slog.Logger
+	proxy *Proxy
+	// brokerName is the key of broker in Config.Providers.
+	brokerName string
+	broker     provider.Provider
+	endpoint   *provider.Endpoint
+	counters   *counters
+	log        *slog.Logger
 
 	ctx    context.Context
-	cancel context.CancelFunc
+	cancel context.CancelCauseFunc
 	// closed is closed once the last broker connection is.
 	closed chan struct{}
 
@@ -45,6 +52,10 @@ type session struct {
 	// conn is nil while redialling; restored is closed when that ends.
 	conn     provider.Conn
 	restored chan struct{}
+	// refusal is set while the broker turns the redials' credentials down.
+	refusal error
+	// lastFailure is the code of the last redial, if that failed.
+	lastFailure codes.Code
 	// unsettled is shared by the client's Consume calls, any of which may
 	// carry an ack.
 	unsettled map[string]unsettled
@@ -57,7 +68,7 @@ func (s *session) dial(ctx context.Context) (provider.Conn, error) {
 }
 
 func (s *session) start(transport context.Context, conn provider.Conn) {
-	s.ctx, s.cancel = context.WithCancel(transport)
+	s.ctx, s.cancel = context.WithCancelCause(transport)
 	s.closed = make(chan struct{})
 	s.conn = conn
 	s.unsettled = make(map[string]unsettled)
@@ -99,11 +110,11 @@ func (s *session) outlive(conn provider.Conn) provider.Conn {
 	for sleep(s.ctx, between(minRedialPause, maxRedialPause)) {
 		conn, err := s.dial(s.ctx)
 		if err != nil {
-			s.log.Debug("redial failed", "error", err)
+			s.noteFailedRedial(err)
 			continue
 		}
 		s.mu.Lock()
-		s.conn = conn
+		s.conn, s.refusal, s.lastFailure = conn, nil, codes.OK
 		close(s.restored)
 		s.mu.Unlock()
 		s.log.Info("reconnected to the broker")
@@ -112,14 +123,55 @@ func (s *session) outlive(conn provider.Conn) provider.Conn {
 	return nil
 }
 
+// noteFailedRedial tells the operator, once, of a failure that waiting is not
+// likely to cure.
+func (s *session) noteFailedRedial(err error) {
+	code := status.Code(err)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refusal = nil
+	if code == codes.Unauthenticated {
+		s.refusal = err
+	}
+	lasting := code != codes.Unavailable && code != codes.DeadlineExceeded && s.ctx.Err() == nil
+	if lasting && code != s.lastFailure {
+		s.log.Warn("the broker refuses to reconnect", "error", err)
+	} else {
+		s.log.Debug("redial failed", "error", err)
+	}
+	s.lastFailure = code
+}
+
+// noteParked logs and counts a message that was parked.
+func (s *session) noteParked(source, reason string) {
+	s.counters.parked.Inc()
+	s.log.Warn("parked a message; see godwit-broker parked --help", "source", source, "reason", reason)
+}
+
+// end closes the session, and returns once its deliveries are back with the broker.
+func (s *session) end(cause error) {
+	s.cancel(cause)
+	<-s.closed
+}
+
+// ended is the answer to whatever is asked of a session that is over.
+func (s *session) ended() error {
+	if errors.Is(context.Cause(s.ctx), errReplaced) {
+		return errReplaced
+	}
+	return errDisconnected
+}
+
 // current returns the broker connection without waiting for one.
 func (s *session) current() (provider.Conn, error) {
 	s.mu.Lock()
-	conn := s.conn
+	conn, refusal := s.conn, s.refusal
 	s.mu.Unlock()
 	switch {
 	case s.ctx.Err() != nil:
-		return nil, errDisconnected
+		return nil, s.ended()
+	case refusal != nil:
+		return nil, refusal
 	case conn == nil:
 		return nil, provider.ErrLost
 	}
@@ -134,7 +186,7 @@ func (s *session) persist(patience context.Context, try func(provider.Conn) erro
 		if err == nil {
 			err = try(conn)
 		}
-		if status.Code(err) != codes.Unavailable {
+		if status.Code(err) != codes.Unavailable || s.ctx.Err() != nil {
 			return err
 		}
 		var restored <-chan struct{}

@@ -48,25 +48,35 @@ func (s *session) forget(call *consumeCall) {
 	maps.DeleteFunc(s.unsettled, func(_ string, u unsettled) bool { return u.call == call })
 }
 
-func (s *session) settle(ack *arkepb.MessageConsumed) *arkepb.ConsumeResponse {
-	err := s.apply(ack)
+// settle carries out an ack and passes its answer to reply. The delivery is
+// written off only after that, so a draining call that is owed nothing has every
+// answer in hand.
+func (s *session) settle(ack *arkepb.MessageConsumed, reply func(*arkepb.ConsumeResponse)) {
+	delivery, err := s.claim(ack.GetUuid())
+	if err == nil {
+		defer delivery.call.writeOff()
+		err = s.apply(delivery, ack)
+	}
 	response := &arkepb.MessageConsumedResponse{Uuid: ack.GetUuid(), Success: err == nil, Error: wireError(err)}
-	return &arkepb.ConsumeResponse{Resp: &arkepb.ConsumeResponse_ConsumedResponse{ConsumedResponse: response}}
+	reply(&arkepb.ConsumeResponse{Resp: &arkepb.ConsumeResponse_ConsumedResponse{ConsumedResponse: response}})
 }
 
-func (s *session) apply(ack *arkepb.MessageConsumed) error {
+// claim takes a delivery out of those that are unsettled.
+func (s *session) claim(id string) (unsettled, error) {
 	if s.ctx.Err() != nil {
-		return errDisconnected
+		return unsettled{}, s.ended()
 	}
 	s.mu.Lock()
-	delivery, ok := s.unsettled[ack.GetUuid()]
-	delete(s.unsettled, ack.GetUuid())
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	delivery, ok := s.unsettled[id]
 	if !ok {
-		return status.Error(codes.NotFound, "No message with uuid "+ack.GetUuid())
+		return unsettled{}, status.Error(codes.NotFound, "No message with uuid "+id)
 	}
-	defer delivery.call.owed.Add(-1)
+	delete(s.unsettled, id)
+	return delivery, nil
+}
 
+func (s *session) apply(delivery unsettled, ack *arkepb.MessageConsumed) error {
 	outcome := acked
 	if ack.GetNack() {
 		outcome = rejected

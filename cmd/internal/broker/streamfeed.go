@@ -7,13 +7,19 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
+	"github.com/godwit/godwit/internal/arkepb"
 )
 
-const offsetHeader = "x-current-offset"
+const (
+	offsetHeader = "x-current-offset"
+	// retryCountBytes is the room that an entry needs for provider.RetryCountHeader.
+	retryCountBytes = 64
+)
 
 // A streamFeed outlives broker connections. Streams know nothing of acks, so
 // the prefetch count, delayed redelivery and the stored offset are kept here.
@@ -27,6 +33,8 @@ type streamFeed struct {
 	// held holds a token for every entry in memory, those awaiting a delayed
 	// redelivery included, which bounds their number.
 	held chan struct{}
+	// bytes bounds the size of those entries.
+	bytes *semaphore.Weighted
 	// due has room for all that are held, so a timer never blocks on it.
 	due chan *heldEntry
 
@@ -42,6 +50,8 @@ type streamFeed struct {
 type heldEntry struct {
 	provider.Entry
 	position *position
+	// weight is the entry's share of streamFeed.bytes.
+	weight int64
 }
 
 func (c *consumeCall) openStream(ctx context.Context, conn provider.Conn) (feed, error) {
@@ -58,6 +68,7 @@ func (c *consumeCall) openStream(ctx context.Context, conn provider.Conn) (feed,
 		call: c, next: from, reader: reader, unstored: provider.NoOffset,
 		slots:  make(chan struct{}, c.source.Prefetch),
 		held:   make(chan struct{}, room),
+		bytes:  semaphore.NewWeighted(int64(c.source.HeldBytes)),
 		due:    make(chan *heldEntry, room),
 		timers: make(map[*heldEntry]*time.Timer),
 	}, nil
@@ -152,7 +163,7 @@ func (f *streamFeed) read(ctx context.Context, fresh chan<- *heldEntry) error {
 		}
 		f.mu.Lock()
 		f.reader = reader
-		_ = f.store(ctx) // It stays unstored, and the next ack tries again.
+		_ = f.storeLocked(ctx) // It stays unstored, and the next ack tries again.
 		f.mu.Unlock()
 	}
 }
@@ -165,17 +176,48 @@ func (f *streamFeed) readFrom(ctx context.Context, reader provider.Reader, fresh
 			return err
 		}
 		f.next = entry.Offset + 1
-		inflate(&entry)
-		entry.Headers[offsetHeader] = strconv.FormatInt(entry.Offset, 10)
-		f.mu.Lock()
-		held := &heldEntry{Entry: entry, position: f.ledger.add(entry.Offset)}
-		f.mu.Unlock()
-		select {
-		case fresh <- held:
-		case <-ctx.Done():
+		if err := f.hold(ctx, entry, fresh); err != nil {
+			return err
 		}
 	}
 	return provider.ContextError(ctx)
+}
+
+// hold passes an entry on once there is room for its bytes.
+func (f *streamFeed) hold(ctx context.Context, entry provider.Entry, fresh chan<- *heldEntry) error {
+	source := f.call.source
+	entry.Headers[offsetHeader] = strconv.FormatInt(entry.Offset, 10)
+	if entry.Headers[encodingHeader] != "" {
+		inflate(&entry, f.call.proxy.config.MaxDeliveryBytes-deliverySize(entry.Headers, nil, source.Address)-retryCountBytes)
+	}
+	if reason := f.call.obstacle(entry.Headers, entry.Body); reason != "" {
+		return f.skip(ctx, entry.Offset, reason)
+	}
+	// An entry above the bound takes all of it, and so goes through alone.
+	weight := int64(min(len(entry.Body)+provider.HeaderBytes(entry.Headers), source.HeldBytes))
+	if f.bytes.Acquire(ctx, weight) != nil {
+		return provider.ContextError(ctx)
+	}
+	f.mu.Lock()
+	held := &heldEntry{Entry: entry, position: f.ledger.add(entry.Offset), weight: weight}
+	f.mu.Unlock()
+	select {
+	case fresh <- held:
+		return nil
+	case <-ctx.Done():
+		return provider.ContextError(ctx)
+	}
+}
+
+// skip tells the client and the operator of an entry that cannot be delivered.
+// It needs no parking, since it stays in the stream at its offset.
+func (f *streamFeed) skip(ctx context.Context, offset int64, reason string) error {
+	<-f.held
+	session, name := f.call.session, f.call.source.Name
+	session.counters.skipped.Inc()
+	session.log.Warn("skipped a stream's message", "source", name, "offset", offset, "reason", reason)
+	notice := status.Errorf(codes.OutOfRange, "the message at offset %d of stream %q cannot be delivered and was skipped: %s", offset, name, reason)
+	return f.call.enqueue(ctx, &arkepb.Message{Error: wireError(notice)})
 }
 
 func (f *streamFeed) settle(ctx context.Context, entry *heldEntry, outcome outcome, delay int32) error {
@@ -190,8 +232,9 @@ func (f *streamFeed) settle(ctx context.Context, entry *heldEntry, outcome outco
 		return nil
 	}
 	<-f.held
+	f.bytes.Release(entry.weight)
 	f.unstored = max(f.unstored, f.ledger.settle(entry.position, outcome == acked))
-	return f.store(ctx)
+	return f.storeLocked(ctx)
 }
 
 func (f *streamFeed) redeliver(entry *heldEntry) {
@@ -202,8 +245,8 @@ func (f *streamFeed) redeliver(entry *heldEntry) {
 	f.due <- entry
 }
 
-// store tells the broker the unstored offset. The caller holds mu.
-func (f *streamFeed) store(ctx context.Context) error {
+// storeLocked tells the broker the unstored offset.
+func (f *streamFeed) storeLocked(ctx context.Context) error {
 	switch {
 	case f.unstored == provider.NoOffset:
 		return nil

@@ -14,6 +14,8 @@ import (
 	"github.com/godwit/godwit/internal/arkepb"
 )
 
+const maxInflated = 16 << 20
+
 func TestLedgerNeverPassesAnUnsettledEntry(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
@@ -80,7 +82,8 @@ func TestInflateIsBounded(t *testing.T) {
 	_, _ = w.Write(make([]byte, maxInflated+1))
 	w.Close()
 	entry := provider.Entry{Headers: map[string]string{encodingHeader: "gzip"}, Body: packed.Bytes()}
-	if inflate(&entry); len(entry.Body) != packed.Len() || entry.Headers[encodingHeader] != "gzip" {
+	inflate(&entry, maxInflated)
+	if len(entry.Body) != packed.Len() || entry.Headers[encodingHeader] != "gzip" {
 		t.Errorf("the entry now has %d bytes and headers %v", len(entry.Body), entry.Headers)
 	}
 }

@@ -157,13 +157,15 @@ func (d *daemon) proxyConfig(registry prometheus.Registerer) (broker.Config, err
 	}
 	roots, err := readRoots(d.trustedCAFile)
 	return broker.Config{
-		AllowedBrokers:  allowed,
-		BrokerTLS:       &tls.Config{RootCAs: roots, InsecureSkipVerify: d.tlsSkipVerify},
-		ConnectAttempts: d.connectRetries,
-		MaxConnectPause: time.Duration(d.connectDelayMS) * time.Millisecond,
-		MaxAcquired:     d.maxAcquired,
-		MaxPrefetch:     d.maxPrefetch,
-		PublishWindow:   d.publishWindow,
+		AllowedBrokers:   allowed,
+		BrokerTLS:        &tls.Config{RootCAs: roots, InsecureSkipVerify: d.tlsSkipVerify},
+		ConnectAttempts:  d.connectRetries,
+		MaxConnectPause:  time.Duration(d.connectDelayMS) * time.Millisecond,
+		MaxAcquired:      d.maxAcquired,
+		MaxPrefetch:      d.maxPrefetch,
+		MaxDeliveryBytes: 4 << 20,
+		MaxHeldBytes:     provider.DefaultHeldBytes,
+		PublishWindow:    d.publishWindow,
 		RateLimit: broker.RateLimit{
 			Burst:    d.rateBurst,
 			Refill:   time.Duration(d.rateRefill) * time.Second,

@@ -1,6 +1,10 @@
 package provider
 
-import "github.com/godwit/godwit/internal/arkepb"
+import (
+	"unicode/utf8"
+
+	"github.com/godwit/godwit/internal/arkepb"
+)
 
 // AMQP closes the whole connection over an oversized name or header frame, so
 // these are checked first. They hold for every provider, so that a client that
@@ -10,6 +14,9 @@ const (
 	MaxName = 255
 	// RabbitMQ's frames hold 128 KiB, and it adds headers of its own.
 	maxHeaderBytes = 120 << 10
+	// The AMQP library cannot read a table of more than 8,192 entries, which
+	// must include those that RabbitMQ and the proxy add.
+	maxHeaders = 8000
 	// headerOverhead is the most that a header's lengths and type take on the wire.
 	headerOverhead = 10
 	maxBindings    = 4096
@@ -41,8 +48,14 @@ func CheckAddress(address *arkepb.Address) error {
 	return nil
 }
 
-// CheckHeaders refuses headers that do not fit in a frame.
+// CheckHeaders refuses headers that do not fit in a frame or could not be read back.
 func CheckHeaders(headers map[string]string) error {
+	if len(headers) > maxHeaders {
+		return invalid("there are %d headers; the limit is %d", len(headers), maxHeaders)
+	}
+	if !IsText(headers) {
+		return invalid("the names and values of headers must be valid UTF-8")
+	}
 	for name, value := range headers {
 		if err := checkName("header name", name); err != nil {
 			return err
@@ -57,6 +70,17 @@ func CheckHeaders(headers map[string]string) error {
 		return invalid("the headers take %d bytes; the limit is %d", size, maxHeaderBytes)
 	}
 	return nil
+}
+
+// IsText reports whether headers are valid UTF-8, without which a client cannot
+// decode the delivery that holds them.
+func IsText(headers map[string]string) bool {
+	for name, value := range headers {
+		if !utf8.ValidString(name) || !utf8.ValidString(value) {
+			return false
+		}
+	}
+	return true
 }
 
 // HeaderBytes is an upper bound on the headers' encoded size.
