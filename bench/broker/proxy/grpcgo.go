@@ -13,6 +13,7 @@ import (
 // grpcGo leaves out /metrics, since sharing the port would cost grpc-go CPU.
 func grpcGo(config daemon.ServerConfig, options ...grpc.ServerOption) *grpc.Server {
 	options = append(options, grpc.KeepaliveParams(config.Keepalive), grpc.KeepaliveEnforcementPolicy(config.EnforcementPolicy))
+	options = append(options, grpc.MaxRecvMsgSize(config.MaxRequestBytes))
 	if config.TLS != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(config.TLS)))
 	}

@@ -59,6 +59,7 @@ type ServerConfig struct {
 	Stream            grpc.StreamServerInterceptor
 	Keepalive         keepalive.ServerParameters
 	EnforcementPolicy keepalive.EnforcementPolicy
+	MaxRequestBytes   int
 }
 
 // NewCommand returns the command line. It prints the address that it listens
@@ -129,6 +130,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	nats := &jetstream.Provider{Replicas: d.natsReplicas}
 	if d.dataDir != "" {
 		nats.Embedded = &jetstream.Embedded{Dir: d.dataDir, SyncInterval: d.syncInterval, MaxSize: int64(d.maxStoreSize), Logger: d.log}
+		nats.Embedded.MaxRequest = d.maxRequestBytes()
 		defer func() { err = errors.Join(err, nats.Embedded.Close()) }()
 	}
 	config.Providers = map[string]provider.Provider{"amqp091": rabbitmq.Provider{StreamPort: int(d.streamPort)}, "nats": nats}
@@ -163,8 +165,8 @@ func (d *daemon) proxyConfig(registry prometheus.Registerer) (broker.Config, err
 		MaxConnectPause:  time.Duration(d.connectDelayMS) * time.Millisecond,
 		MaxAcquired:      d.maxAcquired,
 		MaxPrefetch:      d.maxPrefetch,
-		MaxDeliveryBytes: 4 << 20,
-		MaxHeldBytes:     provider.DefaultHeldBytes,
+		MaxDeliveryBytes: int(d.maxDeliverySize),
+		MaxHeldBytes:     int(d.maxHeldSize),
 		PublishWindow:    d.publishWindow,
 		RateLimit: broker.RateLimit{
 			Burst:    d.rateBurst,
@@ -179,9 +181,13 @@ func (d *daemon) proxyConfig(registry prometheus.Registerer) (broker.Config, err
 	}, err
 }
 
+// maxRequestBytes rises with the limit on deliveries, from gRPC's default.
+func (d *daemon) maxRequestBytes() int { return max(int(d.maxDeliverySize), 4<<20) }
+
 func (d *daemon) serverConfig(proxy *broker.Proxy, registry prometheus.Gatherer) (config ServerConfig, err error) {
 	config = ServerConfig{
 		Logger:            d.log,
+		MaxRequestBytes:   d.maxRequestBytes(),
 		Keepalive:         keepalive.ServerParameters{Time: 20 * time.Second, Timeout: time.Minute, MaxConnectionIdle: 5 * time.Minute},
 		EnforcementPolicy: keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true},
 	}

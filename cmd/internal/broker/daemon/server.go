@@ -7,6 +7,7 @@ func Godwit(config ServerConfig) Server {
 	options := []godwit.ServerOption{
 		godwit.Logger(config.Logger),
 		godwit.HTTPHandler(config.HTTP),
+		godwit.MaxRecvMsgSize(config.MaxRequestBytes),
 		godwit.KeepaliveParams(config.Keepalive),
 		godwit.KeepaliveEnforcementPolicy(config.EnforcementPolicy),
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/godwit/godwit/cmd/internal/broker/provider"
 )
 
 // settings are the command line. Units follow Arke's variables where it has them.
@@ -29,11 +31,12 @@ type settings struct {
 	syncInterval   time.Duration
 	maxStoreSize   byteSize
 
-	maxAcquired          int64
-	maxPrefetch          int
-	publishWindow        int
-	failUnroutable       bool
-	acceptPublishConfirm bool
+	maxAcquired                  int64
+	maxPrefetch                  int
+	maxHeldSize, maxDeliverySize byteSize
+	publishWindow                int
+	failUnroutable               bool
+	acceptPublishConfirm         bool
 
 	rateBurst, rateRefill, rateForget int
 	rateEnforced                      bool
@@ -81,8 +84,11 @@ func (s *settings) flags() *pflag.FlagSet {
 	f.DurationVar(&s.syncInterval, "sync-interval", time.Second, "time between the embedded broker's fsyncs; 0 syncs before every confirm")
 	f.Var(&s.maxStoreSize, "max-store-size", "bytes of messages at which the embedded broker refuses publishes, such as 10GiB; 0 leaves it to the volume")
 
-	f.Int64Var(&s.maxAcquired, "max-acquired-count", 20, "failed deliveries after which a message is rejected unseen")
+	f.Int64Var(&s.maxAcquired, "max-acquired-count", 20, "failed deliveries after which a message is dead-lettered or parked")
 	f.IntVar(&s.maxPrefetch, "max-prefetch", 4096, "ceiling on a source's prefetch_count")
+	s.maxHeldSize, s.maxDeliverySize = provider.DefaultHeldBytes, 4<<20
+	f.Var(&s.maxHeldSize, "max-held-size", "bytes of deliveries that are held for one Consume call")
+	f.Var(&s.maxDeliverySize, "max-delivery-size", "largest delivery that consumers can receive; larger messages are refused or parked")
 	f.IntVar(&s.publishWindow, "publish-window", 1024, "unanswered messages per Publish call")
 	f.BoolVar(&s.failUnroutable, "fail-unroutable", false, "fail a publish that reaches no source")
 	f.BoolVar(&s.acceptPublishConfirm, "accept-publish-confirm", false, "let messages on Publish set confirm, which Arke refuses")
@@ -134,6 +140,9 @@ func (s *settings) check() error {
 	need(s.maxStoreSize == 0 || s.maxStoreSize >= 64<<10, "--max-store-size must be 0 or at least 64KiB")
 	need(s.maxAcquired >= 0, "--max-acquired-count must not be negative")
 	need(s.maxPrefetch >= 1 && s.maxPrefetch <= math.MaxUint16, "--max-prefetch must be from 1 to 65535")
+	need(s.maxHeldSize >= 64<<10 && s.maxHeldSize <= 1<<30, "--max-held-size must be from 64KiB to 1GiB")
+	// RabbitMQ refuses a message above 16 MiB by default.
+	need(s.maxDeliverySize >= 64<<10 && s.maxDeliverySize <= 16<<20, "--max-delivery-size must be from 64KiB to 16MiB")
 	need(s.publishWindow >= 1 && s.publishWindow <= math.MaxUint16, "--publish-window must be from 1 to 65535")
 	least, most := min(s.rateBurst, s.rateRefill, s.rateForget), max(s.rateBurst, s.rateRefill, s.rateForget)
 	need(least > 0 && most <= math.MaxInt32 || least == 0 && most == 0 && !s.rateEnforced,

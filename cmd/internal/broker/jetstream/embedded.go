@@ -41,7 +41,9 @@ type Embedded struct {
 	SyncInterval time.Duration
 	// MaxSize bounds the bytes of stored messages; zero leaves that to the volume.
 	MaxSize int64
-	Logger  *slog.Logger
+	// MaxRequest is the size of the largest gRPC request, if that is above the default.
+	MaxRequest int
+	Logger     *slog.Logger
 
 	// measure stands in for measureVolume in tests.
 	measure func(dir string) (volume, error)
@@ -149,7 +151,7 @@ func (e *Embedded) launchLocked() error {
 		return err
 	}
 	s, err := server.NewServer(&server.Options{
-		ServerName: "godwit-broker", DontListen: true, NoSigs: true, MaxPayload: defaultMaxPayload,
+		ServerName: "godwit-broker", DontListen: true, NoSigs: true, MaxPayload: int32(max(defaultMaxPayload, e.MaxRequest+1<<20)),
 		JetStream: true, StoreDir: e.Dir, SyncInterval: e.SyncInterval, SyncAlways: e.SyncInterval == 0,
 		JetStreamMaxStore: unlimited,
 	})
