@@ -85,6 +85,9 @@ type Conn interface {
 	Publish(context.Context, *arkepb.Message) (Confirmation, error)
 	// Append writes to the stream that the address names and awaits the confirm.
 	Append(context.Context, *arkepb.Message) error
+	// LastPublishID returns the highest publish_id that a stream has stored for a
+	// publisher name, or 0. A missing stream gives 0 or NotFound.
+	LastPublishID(ctx context.Context, stream, publisher string) (int64, error)
 
 	// Declare creates whatever is missing of a source, its address and bindings.
 	// A setting that differs on a source that exists is either applied or, from
