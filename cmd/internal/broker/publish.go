@@ -104,6 +104,9 @@ func appendToStream(ctx context.Context, s *session, message *arkepb.Message) er
 	}
 	ctx, cancel := context.WithTimeout(ctx, streamConfirmTimeout)
 	defer cancel()
+	if message.GetPublishId() > 0 {
+		return s.sequences.append(ctx, conn, message)
+	}
 	return conn.Append(ctx, message)
 }
 

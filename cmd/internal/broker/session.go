@@ -44,6 +44,8 @@ type session struct {
 	// closed is closed once the last broker connection is.
 	closed chan struct{}
 
+	sequences sequences
+
 	// feeding is read-locked by every running feed, so that the connection
 	// outlives their goodbyes.
 	feeding sync.RWMutex
