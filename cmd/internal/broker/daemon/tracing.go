@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
@@ -25,6 +27,14 @@ func startTracing(ctx context.Context, endpoint string, log *slog.Logger) (trace
 	if !strings.Contains(endpoint, "://") {
 		endpoint = "http://" + endpoint
 	}
+	// The exporter also reads the variable by itself, and takes only a URL.
+	if name := variable("otel-exporter-otlp-endpoint"); os.Getenv(name) != "" {
+		if err := os.Setenv(name, endpoint); err != nil {
+			return nil, nil, fmt.Errorf("tracing: %w", err)
+		}
+	}
+	// The SDK would write its complaints about other variables as plain text.
+	otel.SetLogger(logr.FromSlogHandler(errorsOnly{log.Handler()}))
 	// Tracing is on by default and many have no collector, so this must not nag.
 	rarely := rate.Sometimes{Interval: time.Hour}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
@@ -47,3 +57,8 @@ func startTracing(ctx context.Context, endpoint string, log *slog.Logger) (trace
 		}
 	}, nil
 }
+
+// errorsOnly keeps the SDK's account of its own workings out of the log.
+type errorsOnly struct{ slog.Handler }
+
+func (errorsOnly) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelError }
