@@ -11,8 +11,8 @@ type metrics struct {
 	transports  prometheus.Gauge
 	rateLimited prometheus.Counter
 
-	sessions, subscriptions                                                      *prometheus.GaugeVec
-	published, unroutable, delivered, settled, poisoned, parked, skipped, losses *prometheus.CounterVec
+	sessions, subscriptions                                                                *prometheus.GaugeVec
+	published, unroutable, delivered, settled, poisoned, parked, replayed, skipped, losses *prometheus.CounterVec
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
@@ -35,15 +35,16 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		poisoned:      counter("poisoned_total", "Deliveries dead-lettered or parked for coming back too often."),
 		parked:        counter("parked_total", "Messages set aside because they could not be delivered."),
 		skipped:       counter("skipped_total", "Stream messages that a reader passed over because they could not be delivered."),
+		replayed:      counter("replayed_total", "Parked messages that were moved back to their source."),
 		losses:        counter("connections_lost_total", "Broker connections that ended unasked."),
 	}
 }
 
 // counters are one provider's metrics, looked up once per session.
 type counters struct {
-	sessions, subscriptions                                                     prometheus.Gauge
-	confirmed, failed, unroutable, delivered, poisoned, parked, skipped, losses prometheus.Counter
-	settled                                                                     map[outcome]prometheus.Counter
+	sessions, subscriptions                                                               prometheus.Gauge
+	confirmed, failed, unroutable, delivered, poisoned, parked, replayed, skipped, losses prometheus.Counter
+	settled                                                                               map[outcome]prometheus.Counter
 }
 
 func (m *metrics) of(provider string) *counters {
@@ -57,6 +58,7 @@ func (m *metrics) of(provider string) *counters {
 		poisoned:      m.poisoned.WithLabelValues(provider),
 		parked:        m.parked.WithLabelValues(provider),
 		skipped:       m.skipped.WithLabelValues(provider),
+		replayed:      m.replayed.WithLabelValues(provider),
 		losses:        m.losses.WithLabelValues(provider),
 		settled:       make(map[outcome]prometheus.Counter),
 	}

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
+	"github.com/godwit/godwit/cmd/internal/broker/parkedpb"
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
 	"github.com/godwit/godwit/internal/arkepb"
 )
@@ -79,11 +80,12 @@ func New(config Config) *Proxy {
 	return p
 }
 
-// Register adds the three services to a server.
+// Register adds Arke's three services and the one for parked messages to a server.
 func (p *Proxy) Register(server grpc.ServiceRegistrar) {
 	arkepb.RegisterProducerServer(server, producerService{proxy: p})
 	arkepb.RegisterConsumerServer(server, consumerService{proxy: p})
 	arkepb.RegisterHealthzServer(server, &p.health)
+	parkedpb.RegisterParkedServer(server, parkedService{})
 }
 
 // GoAway asks every client with an open Healthz.Check call to reconnect, and

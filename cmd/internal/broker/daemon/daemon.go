@@ -30,6 +30,7 @@ import (
 
 	"github.com/godwit/godwit/cmd/internal/broker"
 	"github.com/godwit/godwit/cmd/internal/broker/jetstream"
+	"github.com/godwit/godwit/cmd/internal/broker/parked"
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
 	"github.com/godwit/godwit/cmd/internal/broker/rabbitmq"
 )
@@ -89,6 +90,8 @@ func NewCommand(newServer func(ServerConfig) Server) *cobra.Command {
 			return d.run(command.Context())
 		},
 	}
+	command.CompletionOptions.DisableDefaultCmd = true
+	command.AddCommand(parked.NewCommand())
 	command.Flags().SortFlags = false
 	command.Flags().AddFlagSet(flags)
 	return command

@@ -1,6 +1,9 @@
 package provider
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // The reasons for parking a message.
 const (
@@ -23,4 +26,15 @@ type ParkedMessage struct {
 	// Headers are those of a delivery, as far as they can be read.
 	Headers map[string]string
 	Body    []byte
+}
+
+// QueueName returns the Source.Name of the queue that a client calls name.
+func QueueName(name string, temporary bool) (string, error) {
+	if name == "" {
+		return "", invalid("the source needs a name")
+	}
+	if !temporary {
+		name = strings.TrimSuffix(name, quorumSuffix) + quorumSuffix
+	}
+	return name, checkName("source name", name)
 }
