@@ -124,6 +124,7 @@ func (c *consumeCall) subscribe(src *arkepb.Source) (err error) {
 	}
 
 	c.source.HeldBytes = c.proxy.config.MaxHeldBytes
+	c.source.MaxAcquired = c.proxy.config.MaxAcquired
 	open := c.openQueue
 	if c.source.Kind == provider.Stream {
 		open = c.openStream

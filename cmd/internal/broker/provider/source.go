@@ -61,6 +61,8 @@ type Source struct {
 	// their arrival until they are settled, or that a reader has fetched ahead.
 	// One message is always let through, however large. It is always positive.
 	HeldBytes int
+	// MaxAcquired is the Delivery.Acquired above which the proxy gives up.
+	MaxAcquired int64
 
 	// Reader is the name under which a stream's offsets are stored.
 	Reader string
