@@ -122,6 +122,8 @@ start() {
 	export RABBITMQ_MNESIA_BASE=$dir/data RABBITMQ_LOG_BASE=$dir/log RABBITMQ_PID_FILE=$dir/node.pid
 	# Spinning schedulers would take the CPU from whatever is being tested.
 	export RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS='+sbwt none +sbwtdcpu none +sbwtdio none'
+	# A due retry that meets a queue which is still starting would wait 3 minutes.
+	RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS+=' -rabbit dead_letter_worker_publisher_confirm_timeout 5000'
 	if ! running epmd && ! listening "$EPMD_PORT"; then
 		# Erlang would otherwise leave behind an epmd that nobody owns.
 		nohup epmd >/dev/null 2>&1 </dev/null &

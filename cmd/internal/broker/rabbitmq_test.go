@@ -46,12 +46,14 @@ func TestRabbitObjects(t *testing.T) {
 	c.declare(log)
 
 	for name, want := range map[string]string{
-		"orders.quorum": `{"x-dead-letter-exchange":"dead","x-dead-letter-routing-key":"orders.quorum","x-expires":90000,` +
-			`"x-message-ttl":60000,"x-queue-type":"quorum","x-single-active-consumer":true}`,
-		"orders.dlq":      `{"x-queue-type":"classic"}`,
-		"shop.retry.700s": `{"x-dead-letter-exchange":"","x-message-ttl":700000,"x-queue-type":"quorum"}`,
-		"brief":           `{"x-expires":300000,"x-queue-type":"classic"}`,
-		"log":             `{"x-max-age":"60s","x-queue-type":"stream"}`,
+		"orders.quorum": `{"x-dead-letter-exchange":"dead","x-dead-letter-routing-key":"orders.quorum","x-dead-letter-strategy":"at-least-once",` +
+			`"x-delivery-limit":2147483647,"x-expires":90000,"x-message-ttl":60000,"x-overflow":"reject-publish",` +
+			`"x-queue-type":"quorum","x-single-active-consumer":true}`,
+		"orders.dlq": `{"x-queue-type":"classic"}`,
+		"shop.retry.700s": `{"x-dead-letter-exchange":"","x-dead-letter-strategy":"at-least-once","x-message-ttl":700000,` +
+			`"x-overflow":"reject-publish","x-queue-type":"quorum"}`,
+		"brief": `{"x-expires":300000,"x-queue-type":"classic"}`,
+		"log":   `{"x-max-age":"60s","x-queue-type":"stream"}`,
 	} {
 		var queue struct {
 			Arguments          map[string]json.RawMessage

@@ -136,7 +136,7 @@ func (d *daemon) run(ctx context.Context) (err error) {
 		nats.Embedded.MaxRequest = d.maxRequestBytes()
 		defer func() { err = errors.Join(err, nats.Embedded.Close()) }()
 	}
-	config.Providers = map[string]provider.Provider{"amqp091": rabbitmq.Provider{StreamPort: int(d.streamPort)}, "nats": nats}
+	config.Providers = map[string]provider.Provider{"amqp091": &rabbitmq.Provider{StreamPort: int(d.streamPort)}, "nats": nats}
 
 	if !d.otelDisabled {
 		var stop func()

@@ -29,11 +29,15 @@ const (
 type Provider struct {
 	// StreamPort is the stream protocol's port on every broker.
 	StreamPort int
+
+	// These outlive connections. Their keys are hashes that include the broker.
+	histories memory[history]
+	warnings  memory[struct{}]
 }
 
 // Complete implements provider.Provider. The stream port is the operator's
 // choice rather than the client's, so it is not among those returned.
-func (Provider) Complete(e *provider.Endpoint) ([]int, error) {
+func (*Provider) Complete(e *provider.Endpoint) ([]int, error) {
 	if e.Host == "" {
 		return nil, status.Error(codes.InvalidArgument, "provider amqp091 needs a host")
 	}
@@ -54,6 +58,7 @@ func (Provider) Complete(e *provider.Endpoint) ([]int, error) {
 }
 
 type conn struct {
+	provider   *Provider
 	endpoint   *provider.Endpoint
 	amqp       *amqp.Connection
 	socket     *socket
@@ -61,17 +66,23 @@ type conn struct {
 	streams    *streams
 	requests   gate
 
-	// publishing admits one publisher at a time, and guards channel.
-	publishing gate
-	channel    *publishChannel
+	// walking admits one reader of parked messages at a time.
+	walking gate
 
-	// declared remembers exchanges and retry queues, to spare the round trips.
-	mu       sync.Mutex
-	declared map[declaration]struct{}
+	// The copies that the proxy makes have a channel of their own, since
+	// RabbitMQ closes the channel on which it refuses a message.
+	publisher, mover *publisher
+
+	mu sync.Mutex
+	// declared remembers exchanges and the proxy's own queues, with the names
+	// that they got, to spare the round trips.
+	declared map[declaration]string
+	// states passes what Declare found on to Subscribe.
+	states map[*provider.Source]*queueState
 }
 
 // Dial implements provider.Provider.
-func (p Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.Conn, error) {
+func (p *Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.Conn, error) {
 	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", e.HostPort(e.Port))
 	if err != nil {
 		return nil, status.Errorf(codes.Unavailable, "cannot reach RabbitMQ: %v", err)
@@ -81,7 +92,8 @@ func (p Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.Conn
 
 	properties := amqp.NewConnectionProperties()
 	properties.SetClientConnectionName(e.Name)
-	connection, err := amqp.Open(socket, amqp.Config{
+	guard := newFrameGuard(socket)
+	connection, err := amqp.Open(guard, amqp.Config{
 		SASL:       []amqp.Authentication{&amqp.PlainAuth{Username: e.Username, Password: e.Password}},
 		Vhost:      e.Tenant,
 		Heartbeat:  heartbeat,
@@ -93,22 +105,27 @@ func (p Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.Conn
 		socket.abort()
 		return nil, handshakeError(err, cause)
 	}
+	guard.frameMax.Store(int64(connection.Config.FrameSize))
 	// The library does not close the socket while a publisher is stuck on it.
 	closed := connection.NotifyClose(make(chan *amqp.Error, 1))
 	go func() {
 		<-closed //nolint:errcheck // whatever was in progress reports the reason
 		socket.abort()
 	}()
-	return &conn{
+	c := &conn{
+		provider:   p,
 		endpoint:   e,
 		amqp:       connection,
 		socket:     socket,
 		management: newManagement(e),
 		streams:    newStreams(e, p.StreamPort),
 		requests:   make(gate, maxRequests),
-		publishing: make(gate, 1),
-		declared:   make(map[declaration]struct{}),
-	}, nil
+		walking:    make(gate, 1),
+		declared:   make(map[declaration]string),
+		states:     make(map[*provider.Source]*queueState),
+	}
+	c.publisher, c.mover = newPublisher(c), newPublisher(c)
+	return c, nil
 }
 
 func (c *conn) Lost() <-chan struct{} { return c.socket.closed }

@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"crypto/tls"
 	"errors"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
@@ -23,6 +24,11 @@ func handshakeError(err, socketErr error) error {
 		return status.Error(codes.Unauthenticated, "RabbitMQ refused the username or password")
 	}
 	return status.Errorf(codes.Unavailable, "cannot open an AMQP connection: %v", err)
+}
+
+// isMissingExchange reports whether a publish failed for want of this exchange.
+func isMissingExchange(err error, exchange string) bool {
+	return status.Code(err) == codes.NotFound && strings.Contains(err.Error(), "no exchange '"+exchange+"'")
 }
 
 // toStatus gives an error from either client library its code.

@@ -4,11 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -16,7 +19,12 @@ import (
 	"github.com/godwit/godwit/internal/arkepb"
 )
 
-const maxManagementReply = 16 << 20
+const (
+	maxManagementReply = 16 << 20
+	noManagement       = "without the management API, policies, old bindings and some settings of existing queues cannot be checked"
+	// withoutStatistics is a query that spares RabbitMQ most of its work.
+	withoutStatistics = "?disable_stats=true"
+)
 
 // management is a client of RabbitMQ's HTTP API.
 type management struct {
@@ -41,13 +49,13 @@ func newManagement(e *provider.Endpoint) *management {
 	}
 }
 
-// call sends a request for /api/<kind>/<vhost>/<segments...> and returns the reply.
-func (m *management) call(ctx context.Context, method, kind string, segments ...string) ([]byte, error) {
+// call sends a request for /api/<kind>/<vhost>/<segments...><query> and returns the reply.
+func (m *management) call(ctx context.Context, method, kind, query string, segments ...string) ([]byte, error) {
 	target := m.base + "/" + kind + "/" + escapeSegment(m.endpoint.Tenant)
 	for _, segment := range segments {
 		target += "/" + escapeSegment(segment)
 	}
-	request, err := http.NewRequestWithContext(ctx, method, target, nil)
+	request, err := http.NewRequestWithContext(ctx, method, target+query, nil)
 	if err != nil {
 		return nil, status.Errorf(codes.InvalidArgument, "management API: %v", err)
 	}
@@ -72,9 +80,9 @@ func (m *management) call(ctx context.Context, method, kind string, segments ...
 	return nil, status.Errorf(code, "management API request returned a %d", response.StatusCode)
 }
 
-func get[T any](ctx context.Context, m *management, kind string, segments ...string) (T, error) {
+func get[T any](ctx context.Context, m *management, kind, query string, segments ...string) (T, error) {
 	var reply T
-	body, err := m.call(ctx, http.MethodGet, kind, segments...)
+	body, err := m.call(ctx, http.MethodGet, kind, query, segments...)
 	if err == nil && json.Unmarshal(body, &reply) != nil {
 		err = status.Error(codes.Unavailable, "admin_port did not answer as RabbitMQ's management API")
 	}
@@ -98,17 +106,10 @@ type queueInfo struct {
 		Publish rate `json:"publish_details"`
 		Deliver rate `json:"deliver_get_details"`
 	} `json:"message_stats"`
-	Arguments struct {
-		DeadLetterKey *string `json:"x-dead-letter-routing-key"`
-	} `json:"arguments"`
-}
-
-func (m *management) queue(ctx context.Context, name string) (queueInfo, error) {
-	return get[queueInfo](ctx, m, "queues", name)
 }
 
 func (c *conn) Stats(ctx context.Context, source *provider.Source) (*arkepb.SourceStats, error) {
-	queue, err := c.management.queue(ctx, source.Name)
+	queue, err := get[queueInfo](ctx, c.management, "queues", "", source.Name)
 	if status.Code(err) == codes.NotFound {
 		return nil, provider.SourceNotFound(source.Name)
 	} else if err != nil {
@@ -122,23 +123,46 @@ func (c *conn) Stats(ctx context.Context, source *provider.Source) (*arkepb.Sour
 	}, nil
 }
 
+// A listedBinding is a binding as the management API shows it.
+type listedBinding struct {
+	Key       string     `json:"routing_key"`
+	ID        string     `json:"properties_key"`
+	Arguments amqp.Table `json:"arguments"`
+}
+
+// wantedBy compares the arguments only where they are a filter.
+func (b *listedBinding) wantedBy(source *provider.Source) bool {
+	if source.Address.GetType() != arkepb.Address_FILTER {
+		return source.Lists(b.Key)
+	}
+	return slices.ContainsFunc(source.Bindings, func(wanted provider.Binding) bool {
+		// The wanted values are all strings, so comparing them cannot panic.
+		return wanted.Key == b.Key && maps.Equal(bindingArguments(wanted), b.Arguments)
+	})
+}
+
 // unbindUnlisted deletes the bindings that the source no longer asks for. AMQP
 // has no way to list them.
-func (m *management) unbindUnlisted(ctx context.Context, source *provider.Source) error {
-	type binding struct {
-		Key string `json:"routing_key"`
-		ID  string `json:"properties_key"`
-	}
+func (c *conn) unbindUnlisted(ctx context.Context, source *provider.Source) error {
 	exchange := source.Address.GetName()
-	bindings, err := get[[]binding](ctx, m, "bindings", "e", exchange, "q", source.Name)
+	listing, cancel := context.WithTimeout(ctx, tidyTimeout)
+	defer cancel()
+	bindings, err := get[[]listedBinding](listing, c.management, "bindings", "", "e", exchange, "q", source.Name)
 	if err != nil {
-		return err
+		c.warn("", noManagement, "error", err)
+		return nil
 	}
 	for _, b := range bindings {
-		if !source.Lists(b.Key) {
-			if _, err := m.call(ctx, http.MethodDelete, "bindings", "e", exchange, "q", source.Name, b.ID); err != nil {
-				return err
-			}
+		if b.wantedBy(source) {
+			continue
+		}
+		_, err := c.management.call(ctx, http.MethodDelete, "bindings", "", "e", exchange, "q", source.Name, b.ID)
+		code := status.Code(err)
+		if code == codes.PermissionDenied {
+			code = codes.FailedPrecondition
+		}
+		if code != codes.OK && code != codes.NotFound {
+			return status.Errorf(code, "the subjects and filters cannot be applied to %q, whose old binding by %q remains: %s", source.Name, b.Key, status.Convert(err).Message())
 		}
 	}
 	return nil

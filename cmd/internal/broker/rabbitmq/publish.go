@@ -49,21 +49,31 @@ func (c *confirmation) Wait(ctx context.Context) error {
 	return errNacked
 }
 
+// A publisher sends messages in order, on a channel that it reopens as needed.
+type publisher struct {
+	conn *conn
+	// turn admits one sender at a time, and guards channel.
+	turn    gate
+	channel *publishChannel
+}
+
+func newPublisher(c *conn) *publisher { return &publisher{conn: c, turn: make(gate, 1)} }
+
 // send publishes to a declared exchange. With mustRoute the message carries a
 // correlation id, which is the only way to recognise its return.
-func (c *conn) send(ctx context.Context, exchange, key string, message *amqp.Publishing, mustRoute bool) (confirmation, error) {
-	if err := c.publishing.enter(ctx); err != nil {
+func (p *publisher) send(ctx context.Context, exchange, key string, message *amqp.Publishing, mustRoute bool) (confirmation, error) {
+	if err := p.turn.enter(ctx); err != nil {
 		return confirmation{}, err
 	}
-	defer c.publishing.leave()
-	if c.channel == nil || c.channel.IsClosed() {
-		channel, err := c.openPublishChannel(ctx)
+	defer p.turn.leave()
+	if p.channel == nil || p.channel.IsClosed() {
+		channel, err := p.conn.openPublishChannel(ctx)
 		if err != nil {
 			return confirmation{}, err
 		}
-		c.channel = channel
+		p.channel = channel
 	}
-	channel := c.channel
+	channel := p.channel
 	if mustRoute {
 		if message.CorrelationId == "" {
 			message.CorrelationId = rand.Text()
@@ -116,8 +126,9 @@ func (c *conn) Publish(ctx context.Context, message *arkepb.Message) (provider.C
 
 func (p *publication) send(ctx context.Context) (err error) {
 	c, address, headers := p.conn, p.message.GetAddress(), p.message.GetHeaders()
-	declared := declaration{exchange: address.GetName(), lineage: provider.Lineage(address)}
-	if err := c.once(ctx, declared, func() error { return c.declareAddress(address) }); err != nil {
+	declared := declaration{name: address.GetName(), lineage: provider.Lineage(address)}
+	_, err = c.once(ctx, declared, func() (string, error) { return declared.name, c.declareAddress(address) })
+	if err != nil {
 		return err
 	}
 	publishing := amqp.Publishing{
@@ -133,7 +144,7 @@ func (p *publication) send(ctx context.Context) (err error) {
 	if p.message.GetPersistent() {
 		publishing.DeliveryMode = amqp.Persistent
 	}
-	p.confirmation, err = c.send(ctx, address.GetName(), address.GetSubjects()[0], &publishing, c.endpoint.FailUnroutable)
+	p.confirmation, err = c.publisher.send(ctx, address.GetName(), address.GetSubjects()[0], &publishing, c.endpoint.FailUnroutable)
 	return err
 }
 

@@ -5,11 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	amqp10 "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
 )
@@ -20,6 +24,9 @@ const (
 	receivedTime = "x-opt-rabbitmq-received-time"
 )
 
+// brokerAnnotations are RabbitMQ's own, and were never a publisher's headers.
+var brokerAnnotations = []string{"x-exchange", "x-routing-key", "x-cc", "x-opt-deaths", receivedTime}
+
 type reader struct {
 	conn     *conn
 	source   *provider.Source
@@ -29,16 +36,25 @@ type reader struct {
 	storing  gate
 	// from is the first offset to pass on.
 	from int64
+	// landmark is the newest entry that this call has seen.
+	landmark landmark
 
 	// entries is unbuffered: the library grants credit as its handler returns.
-	entries chan provider.Entry
+	entries chan sighting
 	// done is closed by stop, after which nothing more is delivered.
 	done chan struct{}
 	stop func()
 }
 
+// A sighting is an entry on its way to Next.
+type sighting struct {
+	entry    provider.Entry
+	landmark landmark
+}
+
 func (c *conn) Read(ctx context.Context, source *provider.Source, from int64) (provider.Reader, error) {
-	r := &reader{conn: c, source: source, storing: make(gate, 1), entries: make(chan provider.Entry), done: make(chan struct{})}
+	r := &reader{conn: c, source: source, storing: make(gate, 1), entries: make(chan sighting), done: make(chan struct{})}
+	r.landmark = parseLandmark(source.Incarnation)
 	r.stop = sync.OnceFunc(func() { close(r.done) })
 	options := stream.NewConsumerOptions().SetConsumerName(source.Reader).SetClientProvidedName(c.endpoint.Name).SetInitialCredits(readAhead)
 	if source.SingleActive {
@@ -48,6 +64,9 @@ func (c *conn) Read(ctx context.Context, source *provider.Source, from int64) (p
 	}
 	err := c.streams.open(ctx, func(env *stream.Environment) (err error) {
 		r.env = env
+		if err := r.checkIncarnation(env); err != nil {
+			return err
+		}
 		start, err := reachable(env, source.Name, r.from)
 		if err != nil {
 			return err
@@ -62,8 +81,15 @@ func (c *conn) Read(ctx context.Context, source *provider.Source, from int64) (p
 			r.stop()
 		}
 		return err
-	}, r.Close)
-	return r, err
+	}, r.abandon)
+	if err != nil {
+		if source.Incarnation != "" && status.Code(err) == codes.NotFound {
+			return nil, provider.StreamRecreated(source.Name)
+		}
+		return nil, err
+	}
+	source.Incarnation = r.landmark.String()
+	return r, nil
 }
 
 // reachable lowers an offset to the start of the newest chunk. The library
@@ -107,7 +133,20 @@ func (r *reader) handle(c stream.ConsumerContext, message *amqp10.Message) {
 	if offset < r.from {
 		return
 	}
-	entry := provider.Entry{Headers: render(message.ApplicationProperties), Body: message.GetData(), Offset: offset}
+	seen := sighting{entry: entryOf(offset, message), landmark: landmarkOf(offset, message)}
+	select {
+	case <-r.done:
+		// Checked first, so that no entry gets through after one was dropped.
+	default:
+		select {
+		case r.entries <- seen:
+		case <-r.done:
+		}
+	}
+}
+
+func entryOf(offset int64, message *amqp10.Message) provider.Entry {
+	entry := provider.Entry{Headers: streamHeaders(message), Body: message.GetData(), Offset: offset}
 	switch {
 	case len(message.Data) > 1:
 		entry.Body = bytes.Join(message.Data, nil)
@@ -122,21 +161,31 @@ func (r *reader) handle(c stream.ConsumerContext, message *amqp10.Message) {
 	} else if received, ok := entry.Headers[receivedTime]; ok {
 		entry.Headers[provider.TimestampHeader] = received
 	}
-	select {
-	case <-r.done:
-		// Checked first, so that no entry gets through after one was dropped.
-	default:
-		select {
-		case r.entries <- entry:
-		case <-r.done:
+	return entry
+}
+
+// streamHeaders also looks among the annotations, which is where RabbitMQ puts
+// the x- headers of a message that came through an exchange.
+func streamHeaders(message *amqp10.Message) map[string]string {
+	headers := render(message.ApplicationProperties)
+	for key, value := range message.Annotations {
+		name := validText(stringify(key))
+		_, taken := headers[name]
+		added := slices.Contains(brokerAnnotations, name) || strings.HasPrefix(name, "x-basic-") || strings.HasPrefix(name, ownHeaderPrefix)
+		if strings.HasPrefix(name, "x-") && !added && !taken {
+			headers[name] = validText(stringify(value))
 		}
 	}
+	return headers
 }
 
 func (r *reader) Next(ctx context.Context) (provider.Entry, error) {
 	select {
-	case entry := <-r.entries:
-		return entry, nil
+	case seen := <-r.entries:
+		if seen.landmark.offset > r.landmark.offset {
+			r.landmark = seen.landmark
+		}
+		return seen.entry, nil
 	case <-ctx.Done():
 		return provider.Entry{}, provider.ContextError(ctx)
 	case <-r.closed:
@@ -152,6 +201,12 @@ func (r *reader) Store(ctx context.Context, offset int64) error {
 }
 
 func (r *reader) Close() {
+	r.source.Incarnation = r.landmark.String()
+	r.abandon()
+}
+
+// abandon leaves the source alone, since another reader may have it by now.
+func (r *reader) abandon() {
 	healthy := true
 	select {
 	case <-r.done:

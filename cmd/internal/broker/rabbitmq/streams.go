@@ -195,16 +195,16 @@ func (c *conn) Tail(ctx context.Context, source *provider.Source) (first, last i
 }
 
 func readLastChunk(env *stream.Environment, name string) (chunk [2]int64, err error) {
-	type sighting struct {
+	type glimpse struct {
 		offset  int64
 		entries uint16
 	}
-	seen, done := make(chan sighting), make(chan struct{})
+	seen, done := make(chan glimpse), make(chan struct{})
 	options := stream.NewConsumerOptions().SetOffset(stream.OffsetSpecification{}.Last()).
 		SetCreditStrategy(stream.ManualCreditStrategy).SetInitialCredits(1)
 	consumer, err := env.NewConsumer(name, func(c stream.ConsumerContext, _ *amqp10.Message) {
 		select {
-		case seen <- sighting{c.Consumer.GetOffset(), c.GetEntriesCount()}:
+		case seen <- glimpse{c.Consumer.GetOffset(), c.GetEntriesCount()}:
 		case <-done:
 		}
 	}, options)

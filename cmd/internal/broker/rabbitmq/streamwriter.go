@@ -142,6 +142,8 @@ func (w *writer) append(ctx context.Context, m *arkepb.Message) error {
 		return provider.ContextError(ctx)
 	}
 	entry := amqp10.NewMessage(m.GetBody())
+	// The time also tells this entry from a like one in a recreated stream.
+	entry.Properties = &amqp10.MessageProperties{CreationTime: time.Now()}
 	if len(m.GetHeaders()) > 0 {
 		entry.ApplicationProperties = toTable(m.GetHeaders())
 	}

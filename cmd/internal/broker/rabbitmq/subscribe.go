@@ -2,172 +2,152 @@ package rabbitmq
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
-	"maps"
-	"strconv"
 	"strings"
-	"time"
+	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
-	"github.com/godwit/godwit/internal/arkepb"
 )
 
-// acquiredHeaders count a quorum queue's failed deliveries. RabbitMQ 4.2 has
-// only the second.
-var acquiredHeaders = [...]string{"x-acquired-count", "x-delivery-count"}
+// consumerTag needs to be unique only on its channel, which has one consumer.
+const consumerTag = "godwit"
 
+// A subscription has two goroutines. One takes every delivery from the library
+// as it arrives. The other moves those that must not wait for the client.
 type subscription struct {
-	conn       *conn
-	source     *provider.Source
-	channel    *amqp.Channel
-	deliveries <-chan amqp.Delivery
+	conn    *conn
+	source  *provider.Source
+	queue   *queueState
+	channel *amqp.Channel
+	backlog *backlog
+
+	// received is closed after the last delivery, and moved after the last move.
+	received, moved chan struct{}
+	// leavers wakes the goroutine that moves. It ends after its next round once
+	// lastCall is closed, and stopMoving interrupts it.
+	leavers, lastCall chan struct{}
+	stopMoving        context.CancelFunc
+	// failed carries the first failure of that goroutine to Next.
+	failed chan error
+	// closing closes the channel once, since a second call would not wait.
+	closing sync.Once
 }
 
 func (c *conn) Subscribe(ctx context.Context, source *provider.Source) (provider.Subscription, error) {
-	s := &subscription{conn: c, source: source}
-	err := c.requests.do(ctx, func() (err error) {
-		if s.channel, err = c.amqp.Channel(); err != nil {
-			return err
-		}
-		if err = s.channel.Qos(source.Prefetch, 0, false); err == nil {
-			exclusive := source.Exclusive && source.Kind == provider.Classic
-			s.deliveries, err = s.channel.Consume(source.Name, "", false, exclusive, false, false, nil)
-		}
-		if err != nil {
-			s.Close()
-		}
-		if hasCode(err, amqp.AccessRefused) && strings.Contains(err.Error(), "exclusive use") {
-			return status.Errorf(codes.FailedPrecondition, "source %q is in exclusive use", source.Name)
-		}
-		return err
-	}, s.Close)
+	s := &subscription{
+		conn: c, source: source, backlog: newBacklog(source.HeldBytes),
+		received: make(chan struct{}), moved: make(chan struct{}), leavers: make(chan struct{}, 1), lastCall: make(chan struct{}),
+		failed: make(chan error, 1),
+	}
+	err := c.requests.do(ctx, func() error { return s.start(ctx) }, s.Close)
 	return s, err
 }
 
+func (s *subscription) start(ctx context.Context) (err error) {
+	s.queue = s.conn.stateOf(ctx, s.source)
+	s.channel, err = s.conn.amqp.Channel()
+	if err != nil {
+		return err
+	}
+	deliveries, err := s.consume()
+	if err != nil {
+		s.closeChannel()
+		return err
+	}
+	ctx, s.stopMoving = context.WithCancel(context.WithoutCancel(ctx))
+	go s.receive(deliveries)
+	go s.moveLeavers(ctx)
+	return nil
+}
+
+func (s *subscription) consume() (<-chan amqp.Delivery, error) {
+	if err := s.channel.Qos(s.source.Prefetch, 0, false); err != nil {
+		return nil, err
+	}
+	exclusive := s.source.Exclusive && s.source.Kind == provider.Classic
+	deliveries, err := s.channel.Consume(s.source.Name, consumerTag, false, exclusive, false, false, nil)
+	if hasCode(err, amqp.AccessRefused) && strings.Contains(err.Error(), "exclusive use") {
+		return nil, status.Errorf(codes.FailedPrecondition, "source %q is in exclusive use", s.source.Name)
+	}
+	return deliveries, err
+}
+
+func (s *subscription) receive(deliveries <-chan amqp.Delivery) {
+	defer close(s.received)
+	queue := s.conn.identify(s.source.Name)
+	for message := range deliveries {
+		h := &held{message: &message}
+		if s.queue.counts() {
+			s.recall(queue, h)
+		}
+		if err := s.backlog.add(h); err != nil {
+			s.conn.warn(s.source.Name, "prefetched messages exceed their bound in memory, because no temporary file can be written; set TMPDIR", "error", err)
+		}
+		if s.fateOf(h) == toClient {
+			s.backlog.queueForClient(h)
+			continue
+		}
+		s.backlog.queueToLeave(h)
+		wake(s.leavers)
+	}
+}
+
+// recall fills in what is known of a message's earlier deliveries.
+func (s *subscription) recall(queue uint64, h *held) {
+	m := h.message
+	h.returns, h.fingerprint = returnCount(m), fingerprint(queue, m)
+	// A copy that expired into another queue leaves its failures behind.
+	if m.Exchange == "" && m.RoutingKey == s.source.Name {
+		h.carried, _ = m.Headers[failedHeader].(int64)
+	}
+	if h.returns > 0 {
+		known, _ := s.conn.provider.histories.get(h.fingerprint)
+		h.history.released = min(known.released, h.returns)
+		h.history.failed = min(known.failed, h.returns-h.history.released)
+	}
+}
+
 func (s *subscription) Next(ctx context.Context) (provider.Delivery, error) {
-	select {
-	case <-ctx.Done():
-		return provider.Delivery{}, provider.ContextError(ctx)
-	case message, open := <-s.deliveries:
-		if !open {
-			if s.conn.amqp.IsClosed() {
-				return provider.Delivery{}, provider.ErrLost
-			}
-			return provider.Delivery{}, status.Errorf(codes.Unavailable, "RabbitMQ ended the subscription to %q: the queue is gone or an ack was overdue", s.source.Name)
+	for {
+		select {
+		case <-s.received:
+			return provider.Delivery{}, s.endError()
+		default:
 		}
-		d := provider.Delivery{Headers: render(message.Headers), Body: message.Body, Settler: &settler{subscription: s, message: message}}
-		if message.ContentType != "" {
-			d.Headers[contentType] = validText(message.ContentType)
+		h, err := s.backlog.deliver()
+		if err != nil {
+			return provider.Delivery{}, err
 		}
-		if message.ContentEncoding != "" {
-			d.Headers[contentEncoding] = validText(message.ContentEncoding)
+		if h != nil {
+			headers, body := present(h.message)
+			return provider.Delivery{
+				Headers: headers, Body: body, Acquired: h.failures(), DeadLetters: s.queue.deadLetters != nil,
+				Settler: &settler{subscription: s, held: h},
+			}, nil
 		}
-		for _, name := range acquiredHeaders {
-			// A count that a client forwarded from an earlier delivery is a string.
-			if count, ok := message.Headers[name].(int64); ok && message.Redelivered {
-				d.Acquired = max(d.Acquired, count)
-			}
+		select {
+		case <-s.backlog.changed:
+		case <-s.received:
+		case err := <-s.failed:
+			return provider.Delivery{}, err
+		case <-ctx.Done():
+			return provider.Delivery{}, provider.ContextError(ctx)
 		}
-		return d, nil
 	}
 }
 
-func (s *subscription) Close() {
-	_ = s.channel.Close() // A dead channel has returned its deliveries too.
-}
-
-// render gives the headers of any publisher, in any protocol, as strings. They
-// must be valid UTF-8, or the client could not decode the delivery at all.
-func render(headers map[string]any) map[string]string {
-	rendered := make(map[string]string, len(headers))
-	for name, value := range headers {
-		rendered[validText(name)] = validText(stringify(value))
+func (s *subscription) endError() error {
+	if s.conn.amqp.IsClosed() {
+		return provider.ErrLost
 	}
-	return rendered
+	return status.Errorf(codes.Unavailable, "RabbitMQ ended the subscription to %q: the queue is gone or an ack was overdue", s.source.Name)
 }
 
-func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
-
-func stringify(value any) string {
-	switch value := value.(type) {
-	case string:
-		return value
-	case []byte:
-		return string(value)
-	case nil:
-		return ""
-	}
-	return fmt.Sprint(value)
-}
-
-type settler struct {
-	*subscription
-	message amqp.Delivery
-}
-
-func (s *settler) Ack() error { return toStatus(s.message.Ack(false)) }
-
-func (s *settler) Reject(context.Context) error { return toStatus(s.message.Reject(false)) }
-
-func (s *settler) Retry(ctx context.Context, seconds int32) error {
-	if err := s.park(ctx, seconds); err != nil {
-		s.conn.forgetDeclarations()
-		_ = s.message.Reject(true) // If this fails, the channel is dead, which requeues too.
-		return status.Errorf(status.Code(err), "cannot delay the message, so it was requeued: %s", status.Convert(err).Message())
-	}
-	return s.Ack()
-}
-
-// park puts a copy in a queue that nobody reads. When the copy expires there,
-// the default exchange routes it by its key, the name of the queue it came from.
-func (s *settler) park(ctx context.Context, seconds int32) error {
-	name := retryName(s.source.Address.GetName(), seconds)
-	err := s.conn.once(ctx, declaration{exchange: name, retry: true}, func() error {
-		queue := &provider.Source{
-			Name: name, Kind: provider.Quorum, Address: &arkepb.Address{Name: name}, Bindings: []provider.Binding{{Key: "#"}},
-			TTL: time.Duration(seconds) * time.Second, Expires: provider.Unset,
-		}
-		arguments := queueArguments(queue)
-		arguments["x-dead-letter-exchange"] = ""
-		_, err := s.conn.declareQueue(queue, arguments)
-		return err
+func (s *subscription) closeChannel() {
+	s.closing.Do(func() {
+		_ = s.channel.Close() // A dead channel has returned its deliveries too.
 	})
-	if err != nil {
-		return err
-	}
-
-	m := &s.message
-	headers := make(amqp.Table, len(m.Headers)+1)
-	maps.Copy(headers, m.Headers)
-	for _, name := range acquiredHeaders {
-		delete(headers, name)
-	}
-	// The expired copy would also go to every queue that CC names.
-	delete(headers, "CC")
-	count, _ := strconv.ParseInt(fmt.Sprint(headers[provider.RetryCountHeader]), 10, 64) // Absent counts as 0.
-	headers[provider.RetryCountHeader] = count + 1
-	confirmation, err := s.conn.send(ctx, name, s.source.Name, &amqp.Publishing{
-		Headers: headers, ContentType: m.ContentType, ContentEncoding: m.ContentEncoding, DeliveryMode: m.DeliveryMode,
-		Priority: m.Priority, CorrelationId: m.CorrelationId, ReplyTo: m.ReplyTo, MessageId: m.MessageId,
-		Timestamp: m.Timestamp, Type: m.Type, AppId: m.AppId, Body: m.Body,
-	}, true)
-	if err != nil {
-		return err
-	}
-	return confirmation.Wait(ctx)
-}
-
-// retryName is <address>.retry.<N>s wherever RabbitMQ allows that name.
-func retryName(address string, seconds int32) string {
-	suffix := fmt.Sprintf(".retry.%ds", seconds)
-	name := strings.ReplaceAll(address+suffix, reservedMark, "amq_")
-	if len(name) > provider.MaxName {
-		return fmt.Sprintf("%x%s", sha256.Sum256([]byte(address)), suffix)
-	}
-	return name
 }

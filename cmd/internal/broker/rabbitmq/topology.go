@@ -20,7 +20,9 @@ const (
 	// tidyTimeout bounds the management calls that a subscription can do without.
 	tidyTimeout = 2 * time.Second
 
-	deadLetterKeyArgument = "x-dead-letter-routing-key"
+	deadLetterExchangeArgument = "x-dead-letter-exchange"
+	deadLetterKeyArgument      = "x-dead-letter-routing-key"
+	deliveryLimitArgument      = "x-delivery-limit"
 )
 
 var exchangeKinds = map[arkepb.Address_TargetType]string{
@@ -31,28 +33,43 @@ var exchangeKinds = map[arkepb.Address_TargetType]string{
 
 // A declaration names something that need not be declared again.
 type declaration struct {
-	exchange, lineage string
-	retry             bool
+	role          role
+	name, lineage string
 }
 
-// once runs declare unless it has already succeeded for d.
-func (c *conn) once(ctx context.Context, d declaration, declare func() error) error {
+// A role keeps apart declarations that have the same name.
+type role int
+
+const (
+	addressRole role = iota
+	retryRole
+	parkedRole
+)
+
+// once runs declare unless it has already succeeded for d, and returns the name
+// that it gave.
+func (c *conn) once(ctx context.Context, d declaration, declare func() (string, error)) (string, error) {
 	c.mu.Lock()
-	_, done := c.declared[d]
+	known, done := c.declared[d]
 	c.mu.Unlock()
 	if done {
-		return nil
+		return known, nil
 	}
-	if err := c.requests.do(ctx, declare, nil); err != nil {
+	var name string
+	err := c.requests.do(ctx, func() (err error) {
+		name, err = declare()
 		return err
+	}, nil)
+	if err != nil {
+		return "", err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.declared) >= maxDeclared {
 		clear(c.declared)
 	}
-	c.declared[d] = struct{}{}
-	return nil
+	c.declared[d] = name
+	return name, nil
 }
 
 func (c *conn) forgetDeclarations() {
@@ -106,15 +123,17 @@ func (c *conn) Declare(ctx context.Context, source *provider.Source) error {
 	if err := c.requests.do(ctx, func() error { return c.declareSource(ctx, source) }, nil); err != nil {
 		return err
 	}
-	if source.Address.GetType() != arkepb.Address_STREAM && !source.KeepsBindings() {
-		ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
-		defer cancel()
-		_ = c.management.unbindUnlisted(ctx, source) // Best effort: the user may have no access to it.
+	if source.Address.GetType() == arkepb.Address_STREAM || source.KeepsBindings() {
+		return nil
 	}
-	return nil
+	return c.unbindUnlisted(ctx, source)
 }
 
+// declareSource binds last, so that a source that is refused changes no routing.
 func (c *conn) declareSource(ctx context.Context, source *provider.Source) error {
+	if err := c.declareAddress(source.Address); err != nil {
+		return err
+	}
 	// The dead-letter queue comes first, so that nothing can die before it exists.
 	dead := source.DeadLetter
 	if dead != nil && dead.Queue != nil {
@@ -122,11 +141,32 @@ func (c *conn) declareSource(ctx context.Context, source *provider.Source) error
 			return err
 		}
 	}
-	adopted, err := c.declareQueue(source, queueArguments(source))
-	if err == nil && adopted && dead != nil && dead.Implied {
-		err = c.catchOriginalKeys(ctx, source)
+	adopted, err := c.declareBareQueue(source.Name, queueArguments(source))
+	if err != nil {
+		return err
 	}
-	return err
+	state, err := c.examine(ctx, source, adopted)
+	if err != nil {
+		return err
+	}
+	c.adviseOn(source, state)
+	c.keepState(source, state)
+	if dead != nil && dead.Queue != nil && dead.Implied && (state.insight == knowsNothing || state.deadLetters.key == nil) {
+		if err := c.catchOriginalKeys(source); err != nil {
+			return err
+		}
+	}
+	return c.bind(source.Name, source.Address.GetName(), source.Bindings)
+}
+
+func (c *conn) keepState(source *provider.Source, state *queueState) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// Nothing collects the states of sources that are only declared.
+	if len(c.states) >= maxRequests {
+		clear(c.states)
+	}
+	c.states[source] = state
 }
 
 // declareQueue declares a queue, its address and the bindings between them.
@@ -134,31 +174,35 @@ func (c *conn) declareQueue(source *provider.Source, arguments amqp.Table) (adop
 	if err := c.declareAddress(source.Address); err != nil {
 		return false, err
 	}
-	adopted, err = c.declareOrAdopt(func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclare(source.Name, true, false, false, false, arguments)
-		return err
-	}, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclarePassive(source.Name, true, false, false, false, nil)
-		return err
-	})
+	adopted, err = c.declareBareQueue(source.Name, arguments)
 	if err != nil {
 		return false, err
 	}
 	return adopted, c.bind(source.Name, source.Address.GetName(), source.Bindings)
 }
 
+func (c *conn) declareBareQueue(name string, arguments amqp.Table) (adopted bool, err error) {
+	return c.declareOrAdopt(declareQueueWith(name, arguments), findQueue(name))
+}
+
+func declareQueueWith(name string, arguments amqp.Table) func(*amqp.Channel) error {
+	return func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclare(name, true, false, false, false, arguments)
+		return err
+	}
+}
+
+func findQueue(name string) func(*amqp.Channel) error {
+	return func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclarePassive(name, true, false, false, false, nil)
+		return err
+	}
+}
+
 func (c *conn) bind(queue, exchange string, bindings []provider.Binding) error {
 	return c.withChannel(func(ch *amqp.Channel) error {
 		for _, binding := range bindings {
-			var arguments amqp.Table
-			if binding.Headers != nil {
-				arguments = toTable(binding.Headers)
-				arguments["x-match"] = "all"
-				if binding.Any {
-					arguments["x-match"] = "any"
-				}
-			}
-			if err := ch.QueueBind(queue, binding.Key, exchange, false, arguments); err != nil {
+			if err := ch.QueueBind(queue, binding.Key, exchange, false, bindingArguments(binding)); err != nil {
 				return err
 			}
 		}
@@ -166,15 +210,22 @@ func (c *conn) bind(queue, exchange string, bindings []provider.Binding) error {
 	})
 }
 
+func bindingArguments(binding provider.Binding) amqp.Table {
+	if binding.Headers == nil {
+		return nil
+	}
+	arguments := toTable(binding.Headers)
+	arguments["x-match"] = "all"
+	if binding.Any {
+		arguments["x-match"] = "any"
+	}
+	return arguments
+}
+
 // catchOriginalKeys serves a queue that was created without a dead-letter key
 // and cannot be given one. Its dead letters keep the keys that brought them
 // in, so the dead-letter queue is bound by those as well.
-func (c *conn) catchOriginalKeys(ctx context.Context, source *provider.Source) error {
-	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
-	defer cancel()
-	if queue, err := c.management.queue(ctx, source.Name); err == nil && queue.Arguments.DeadLetterKey != nil {
-		return nil
-	}
+func (c *conn) catchOriginalKeys(source *provider.Source) error {
 	bindings := source.Bindings
 	if source.Address.GetType() == arkepb.Address_FILTER {
 		bindings = []provider.Binding{{Key: "#"}}
@@ -182,7 +233,28 @@ func (c *conn) catchOriginalKeys(ctx context.Context, source *provider.Source) e
 	return c.bind(source.DeadLetter.Queue.Name, source.DeadLetter.Address, bindings)
 }
 
+// queueArguments are those of a new queue, from which RabbitMQ drops nothing.
 func queueArguments(source *provider.Source) amqp.Table {
+	arguments := plainArguments(source)
+	if source.Kind != provider.Quorum {
+		return arguments
+	}
+	arguments[deliveryLimitArgument] = noLimit
+	if source.DeadLetter != nil {
+		confirmMoves(arguments)
+	}
+	return arguments
+}
+
+// confirmMoves makes a quorum queue keep each dead letter until it is confirmed.
+func confirmMoves(arguments amqp.Table) {
+	arguments["x-dead-letter-strategy"] = atLeastOnce
+	arguments[amqp.QueueOverflowArg] = rejectPublish
+}
+
+// plainArguments say no more than the source does. Queues that the first release
+// declared have exactly these.
+func plainArguments(source *provider.Source) amqp.Table {
 	arguments := amqp.Table{amqp.QueueTypeArg: string(source.Kind)}
 	if source.Kind == provider.Stream {
 		if source.TTL > 0 {
@@ -202,7 +274,7 @@ func queueArguments(source *provider.Source) amqp.Table {
 		arguments[amqp.SingleActiveConsumerArg] = true
 	}
 	if dead := source.DeadLetter; dead != nil {
-		arguments["x-dead-letter-exchange"] = dead.Address
+		arguments[deadLetterExchangeArgument] = dead.Address
 		arguments[deadLetterKeyArgument] = dead.Subject
 	}
 	return arguments

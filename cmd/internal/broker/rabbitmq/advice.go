@@ -1,0 +1,100 @@
+package rabbitmq
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/godwit/godwit/cmd/internal/broker/provider"
+)
+
+// A definition is the body of a policy.
+type definition struct {
+	DeliveryLimit int64  `json:"delivery-limit,omitzero"`
+	Strategy      string `json:"dead-letter-strategy,omitzero"`
+	Overflow      string `json:"overflow,omitzero"`
+}
+
+var confirmedMoves = definition{Strategy: atLeastOnce, Overflow: rejectPublish}
+
+// warn logs a warning about a queue, once for all clients.
+func (c *conn) warn(queue, message string, attributes ...any) {
+	key := c.identify(queue + "\x00" + message)
+	if _, said := c.provider.warnings.get(key); said {
+		return
+	}
+	c.provider.warnings.set(key, struct{}{})
+	where := []any{"tenant", c.endpoint.Tenant}
+	if queue != "" {
+		where = append(where, "queue", queue)
+	}
+	c.endpoint.Log.Warn(message, append(where, attributes...)...)
+}
+
+// adviseOn warns about what RabbitMQ itself can still lose from a source's queue.
+func (c *conn) adviseOn(source *provider.Source, q *queueState) {
+	var needed definition
+	var risks []string
+	if q.counts() && q.arguments.DeliveryLimit == nil && q.policy.DeliveryLimit == nil {
+		needed.DeliveryLimit = noLimit
+		risks = append(risks, "drops a message that comes back 20 times before the proxy can replace it")
+	}
+	chosen := q.policy.Strategy != "" || q.policy.Overflow != ""
+	declared := q.arguments.Strategy == atLeastOnce
+	if q.counts() && q.expiresMessages() && q.deadLetters != nil && !declared && !chosen {
+		needed.Strategy, needed.Overflow = atLeastOnce, rejectPublish
+		risks = append(risks, "can lose an expired message on its way to the dead-letter address")
+	}
+	if len(risks) > 0 {
+		c.advise(source.Name, "this queue needs a policy, without which RabbitMQ "+strings.Join(risks, ", and "), q, needed)
+	}
+	if q.counts() && q.policyLimit() < 2 {
+		c.warn(source.Name, "this queue's delivery limit is too low for the proxy to park a message before RabbitMQ drops it", "limit", q.policyLimit())
+	}
+}
+
+// advise warns with the command that sets a policy. Only one policy applies to
+// a queue, so where the operator has one, the advice is to add to it. The state
+// is looked up if it is nil.
+func (c *conn) advise(queue, message string, q *queueState, needed definition) {
+	if q == nil {
+		q, _ = c.inspect(context.Background(), queue) // The command is safe under any policy.
+	}
+	if q != nil && q.confirmsMoves() && needed == confirmedMoves {
+		return
+	}
+	body, _ := json.Marshal(needed) // Numbers and strings always encode.
+	if q != nil && q.policyName != "" {
+		c.warn(queue, message, "policy", q.policyName, "add_to_policy", string(body))
+		return
+	}
+	c.warn(queue, message, "command", policyCommand(c.endpoint.Tenant, queue, string(body)))
+}
+
+// policyCommand gives the policy a priority below any that an operator would
+// choose, so that it never takes the place of another.
+func policyCommand(tenant, queue, body string) string {
+	return fmt.Sprintf("rabbitmqctl set_policy --vhost=%s --priority=-1000000 --apply-to=quorum_queues %s %s %s",
+		shellQuote(tenant), shellQuote("godwit-"+queue), shellQuote("^"+regexp.QuoteMeta(queue)+`\z`), shellQuote(body))
+}
+
+// shellQuote makes one word of any text. Characters that a terminal would act
+// on, or that a log would escape, are written as escapes.
+func shellQuote(text string) string {
+	plain := !strings.ContainsFunc(text, func(r rune) bool { return r == '\'' || !unicode.IsPrint(r) })
+	if plain {
+		return "'" + text + "'"
+	}
+	var word strings.Builder
+	for _, b := range []byte(text) {
+		if b < ' ' || b > '~' || b == '\'' || b == '\\' {
+			fmt.Fprintf(&word, `\x%02x`, b)
+		} else {
+			word.WriteByte(b)
+		}
+	}
+	return "$'" + word.String() + "'"
+}
