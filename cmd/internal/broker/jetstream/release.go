@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
 )
 
@@ -80,35 +82,53 @@ func (s *subscription) end(ctx context.Context, blameless func(*delivery) bool) 
 	s.mu.Unlock()
 	slices.SortFunc(held, func(a, b *delivery) int { return cmp.Compare(a.sequence, b.sequence) })
 
+	if len(held)+len(finished) == 0 {
+		return nil
+	}
+	defer s.requeue(ctx, held)
+	// Asking about the consumer also makes the server drop the pull that was open.
+	// It would offer that the first message, and then put the message last.
+	consumer, err := s.conn.js.Consumer(ctx, s.queue.Stream, queueConsumer)
+	if err != nil {
+		return err
+	}
 	var released []uint64
 	for _, d := range held {
 		if s.source.Kind == provider.Quorum && blameless(d) {
 			released = append(released, d.sequence)
 		}
 	}
-	err := s.recordRelease(ctx, released, finished)
-	for _, d := range held {
-		_ = d.message.Nak()
-	}
-	return err
+	return s.recordRelease(ctx, released, finished, consumer.CachedInfo().AckFloor.Stream)
 }
 
-// recordRelease also forgets the messages that have left the queue.
-func (s *subscription) recordRelease(ctx context.Context, released, finished []uint64) error {
+// requeue waits for the server to take the last message back, or the next
+// subscription's pull could overtake them all.
+func (s *subscription) requeue(ctx context.Context, held []*delivery) {
+	if len(held) == 0 {
+		return
+	}
+	last := len(held) - 1
+	for _, d := range held[:last] {
+		_ = d.message.Nak()
+	}
+	// The message has to be sent even if the context has ended.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
+	defer cancel()
+	_ = held[last].message.Nak(nats.Context(ctx))
+}
+
+// recordRelease also forgets the messages that have left the queue, which are
+// the finished ones and all up to the floor.
+func (s *subscription) recordRelease(ctx context.Context, released, finished []uint64, floor uint64) error {
 	if len(released)+len(finished) == 0 {
 		return nil
 	}
-	stream, err := s.conn.js.Stream(ctx, s.queue.Stream)
-	if err != nil {
-		return err
-	}
-	first := stream.CachedInfo().State.FirstSeq
-	_, err = update(ctx, s.conn, releaseKey(s.queue.Stream), func(record *releaseRecord) *releaseRecord {
+	_, err := update(ctx, s.conn, releaseKey(s.queue.Stream), func(record *releaseRecord) *releaseRecord {
 		counts := make(map[uint64]int64)
 		if record != nil {
 			maps.Copy(counts, record.Counts)
 		}
-		maps.DeleteFunc(counts, func(sequence uint64, _ int64) bool { return sequence < first })
+		maps.DeleteFunc(counts, func(sequence uint64, _ int64) bool { return sequence <= floor })
 		for _, sequence := range finished {
 			delete(counts, sequence)
 		}
