@@ -46,8 +46,14 @@ func makeSample(t *testing.T, archive string) {
 	stream.take("0")
 	stream.close()
 	p.stop()
-	check(t, os.Remove(filepath.Join(dir, "LOCK")))
+	packDirectory(t, dir, archive)
+}
 
+// An archive keeps empty directories, and its bytes safe from line-ending conversion.
+func packDirectory(t *testing.T, dir, archive string) {
+	for _, name := range []string{"LOCK", "RESERVE"} {
+		check(t, os.RemoveAll(filepath.Join(dir, name)))
+	}
 	var packed bytes.Buffer
 	w := zip.NewWriter(&packed)
 	check(t, w.AddFS(os.DirFS(dir)))
@@ -55,18 +61,22 @@ func makeSample(t *testing.T, archive string) {
 	check(t, os.WriteFile(archive, packed.Bytes(), 0o644))
 }
 
+func unpackDirectory(t *testing.T, path string) (dir string) {
+	archive, err := zip.OpenReader(path)
+	check(t, err)
+	defer archive.Close()
+	dir = t.TempDir()
+	check(t, os.CopyFS(dir, archive))
+	return dir
+}
+
 func TestSampleDataDirectoryOpens(t *testing.T) {
 	t.Parallel()
-	// An archive keeps empty directories, and its bytes safe from line-ending conversion.
 	sample := filepath.Join("testdata", "data-v"+jetstream.FormatVersion+".zip")
 	if *writeSample {
 		makeSample(t, sample)
 	}
-	archive, err := zip.OpenReader(sample)
-	check(t, err)
-	defer archive.Close()
-	dir := t.TempDir()
-	check(t, os.CopyFS(dir, archive))
+	dir := unpackDirectory(t, sample)
 	c := dial(t, startProxy(t, "--data-dir="+dir).address).connect(embeddedConfig(t))
 
 	// Publishing comes first, so that only stored bindings can route.

@@ -55,10 +55,8 @@ func checkConsumers(dir string) error {
 		if absent != nil || loadable(consumer) {
 			continue
 		}
-		var config server.StreamConfig
-		text, err := os.ReadFile(filepath.Join(path, server.JetStreamMetaFile))
-		known := err == nil && json.Unmarshal(text, &config) == nil
-		if known && config.Retention == server.InterestPolicy && holdsBlocks(path) {
+		config := readMetadata(path)
+		if config != nil && config.Retention == server.InterestPolicy && holdsBlocks(path) {
 			return fmt.Errorf("the consumer in %s is damaged, and starting would empty queue %q; restore that directory, or remove it to give the queue up",
 				consumer, config.Description)
 		}

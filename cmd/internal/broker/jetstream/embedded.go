@@ -150,6 +150,10 @@ func (e *Embedded) launchLocked() error {
 	if err := checkConsumers(e.Dir); err != nil {
 		return err
 	}
+	suspended, err := suspendMaxAges(e.Dir)
+	if err != nil {
+		return err
+	}
 	s, err := server.NewServer(&server.Options{
 		ServerName: "godwit-broker", DontListen: true, NoSigs: true, MaxPayload: int32(max(defaultMaxPayload, e.MaxRequest+1<<20)),
 		JetStream: true, StoreDir: e.Dir, SyncInterval: e.SyncInterval, SyncAlways: e.SyncInterval == 0,
@@ -166,6 +170,9 @@ func (e *Embedded) launchLocked() error {
 	err = run.check()
 	if err == nil {
 		run.damage, err = surveyDamage(s, e.Dir)
+	}
+	if err == nil {
+		err = run.resumeMaxAges(suspended)
 	}
 	if err != nil {
 		run.stop()
