@@ -51,7 +51,7 @@ func makeSample(t *testing.T, archive string) {
 
 // An archive keeps empty directories, and its bytes safe from line-ending conversion.
 func packDirectory(t *testing.T, dir, archive string) {
-	for _, name := range []string{"LOCK", "RESERVE"} {
+	for _, name := range []string{"LOCK", "RESERVE", "STOPPED"} {
 		check(t, os.RemoveAll(filepath.Join(dir, name)))
 	}
 	var packed bytes.Buffer

@@ -133,7 +133,6 @@ func (d *daemon) run(ctx context.Context) (err error) {
 	nats := &jetstream.Provider{Replicas: d.natsReplicas}
 	if d.dataDir != "" {
 		nats.Embedded = &jetstream.Embedded{Dir: d.dataDir, SyncInterval: d.syncInterval, MaxSize: int64(d.maxStoreSize), Logger: d.log}
-		nats.Embedded.MaxRequest = d.maxRequestBytes()
 		defer func() { err = errors.Join(err, nats.Embedded.Close()) }()
 	}
 	config.Providers = map[string]provider.Provider{"amqp091": &rabbitmq.Provider{StreamPort: int(d.streamPort)}, "nats": nats}

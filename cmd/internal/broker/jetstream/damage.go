@@ -97,11 +97,6 @@ func surveyDamage(s *server.Server, dir string) (*damage, error) {
 	loaded := make(map[string]bool)
 	for _, stream := range account.Streams {
 		loaded[stream.Name] = true
-		lost := stream.State.Lost
-		if lost != nil && len(lost.Msgs) > 0 && stream.Name != leaseStream {
-			found.findings = append(found.findings,
-				fmt.Sprintf("%d messages in %s were unreadable", len(lost.Msgs), filepath.Join(streamsDir(dir), stream.Name)))
-		}
 	}
 	names, err := listStreams(dir)
 	if err != nil {

@@ -25,8 +25,9 @@ const (
 	watchInterval = 250 * time.Millisecond
 	// restartPause keeps a fault that persists from restarting the server in a loop.
 	restartPause = time.Second
-	// defaultMaxPayload is above the largest gRPC request by default.
-	defaultMaxPayload = 5 << 20
+	// maxPayload is above the largest request that any flag allows, so that a
+	// message can still be parked after that flag has been lowered.
+	maxPayload = 17 << 20
 )
 
 var errNoSpace = fmt.Errorf("its volume is full: %w", syscall.ENOSPC)
@@ -41,9 +42,7 @@ type Embedded struct {
 	SyncInterval time.Duration
 	// MaxSize bounds the bytes of stored messages; zero leaves that to the volume.
 	MaxSize int64
-	// MaxRequest is the size of the largest gRPC request, if that is above the default.
-	MaxRequest int
-	Logger     *slog.Logger
+	Logger  *slog.Logger
 
 	// measure stands in for measureVolume in tests.
 	measure func(dir string) (volume, error)
@@ -150,12 +149,16 @@ func (e *Embedded) launchLocked() error {
 	if err := checkConsumers(e.Dir); err != nil {
 		return err
 	}
+	stoppedCleanly := takeStopMark(e.Dir)
+	if err := checkBlocks(e.Dir, stoppedCleanly); err != nil {
+		return err
+	}
 	suspended, err := suspendMaxAges(e.Dir)
 	if err != nil {
 		return err
 	}
 	s, err := server.NewServer(&server.Options{
-		ServerName: "godwit-broker", DontListen: true, NoSigs: true, MaxPayload: int32(max(defaultMaxPayload, e.MaxRequest+1<<20)),
+		ServerName: "godwit-broker", DontListen: true, NoSigs: true, MaxPayload: maxPayload,
 		JetStream: true, StoreDir: e.Dir, SyncInterval: e.SyncInterval, SyncAlways: e.SyncInterval == 0,
 		JetStreamMaxStore: unlimited,
 	})
@@ -164,7 +167,13 @@ func (e *Embedded) launchLocked() error {
 	}
 	run := &instance{server: s, budget: e.budget}
 	failed := func(text string) { run.failure.CompareAndSwap(nil, &text) }
-	s.SetLogger(serverLog{log: e.Logger.With("component", "nats-server"), failed: failed}, false, false)
+	missed := func(text string) {
+		// After a crash it is normal for the index to be out of date.
+		if stoppedCleanly {
+			_ = keepEvidence(e.Dir, "missing-block.txt", []byte(text+"\n")) // The log has it too.
+		}
+	}
+	s.SetLogger(serverLog{log: e.Logger.With("component", "nats-server"), failed: failed, missed: missed}, false, false)
 	// Without a port, Start returns when it has either finished or given up.
 	s.Start()
 	err = run.check()
@@ -272,6 +281,9 @@ func (e *Embedded) assessLocked() provider.StoreCondition {
 	if findings := e.running.Load().damage.findings; len(findings) > 0 {
 		return provider.StoreCondition{State: provider.StoreDamaged, Detail: strings.Join(findings, "; ")}
 	}
+	if evidence := describeEvidence(e.Dir); evidence != "" {
+		return provider.StoreCondition{State: provider.StoreDamaged, Detail: evidence}
+	}
 	if space.full != "" {
 		return provider.StoreCondition{State: provider.StoreFull, Detail: space.full}
 	}
@@ -307,6 +319,10 @@ func (e *Embedded) shutDown() error {
 	}
 	if run := e.running.Swap(nil); run != nil {
 		run.stop()
+		// On a volume with no space the server may not have saved its indexes.
+		if run.failure.Load() == nil && e.budget.read().volume.free >= startRoom {
+			leaveStopMark(e.Dir)
+		}
 	}
 	if e.lock == nil {
 		return nil

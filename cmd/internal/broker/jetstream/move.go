@@ -52,6 +52,12 @@ func (m stored) moveID(stream string) string {
 	return fmt.Sprintf("%s.%d.%d", stream, m.sequence, m.time.UnixNano())
 }
 
+// hasNoHeadroom is true of a message that only fits the server's maximum payload
+// as it is. The first release accepted those.
+func (c *conn) hasNoHeadroom(m stored) bool {
+	return int64(len(m.payload)) > c.nats.MaxPayload()-moveHeadroom/2
+}
+
 // move stores a copy of a message and waits for the confirm, after which the
 // caller removes the original. The id may be empty.
 func (c *conn) move(ctx context.Context, message *nats.Msg, id string) error {
@@ -88,6 +94,9 @@ func (c *conn) deadLetter(ctx context.Context, queue *queueRecord, m stored, id 
 		return err
 	}
 	payload, kept := encode(headers, body), false
+	if c.hasNoHeadroom(m) {
+		payload, id = m.payload, ""
+	}
 	for _, t := range targets {
 		err := c.move(ctx, &nats.Msg{Subject: dataPrefix + t.stream, Data: payload}, id)
 		if err == nil {

@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -30,6 +31,9 @@ func (c *conn) park(ctx context.Context, queue string, m stored, reason, id stri
 		return err
 	}
 	header := nats.Header{reasonHeader: {reason}, receivedHeader: {strconv.FormatInt(m.time.UnixMilli(), 10)}}
+	if c.hasNoHeadroom(m) {
+		header, id = nil, ""
+	}
 	return c.move(ctx, &nats.Msg{Subject: c.parkedSubject(queue), Header: header, Data: m.payload}, id)
 }
 
@@ -57,7 +61,7 @@ func (c *conn) Parked(ctx context.Context, source string, visit func(provider.Pa
 		}
 		headers, body := decode(message.Data, received)
 		return visit(provider.ParkedMessage{
-			ID: strconv.FormatUint(message.Sequence, 10), Reason: message.Header.Get(reasonHeader), Time: message.Time,
+			ID: strconv.FormatUint(message.Sequence, 10), Reason: cmp.Or(message.Header.Get(reasonHeader), "unknown"), Time: message.Time,
 			Headers: headers, Body: body,
 		})
 	})
@@ -74,7 +78,12 @@ func (c *conn) Replay(ctx context.Context, source string, ids []string) (int, er
 	}
 	moved := 0
 	replay := func(parked natsjs.Stream, message *natsjs.RawStreamMsg) error {
-		err := c.move(ctx, &nats.Msg{Subject: dataPrefix + queue.Stream, Data: message.Data}, storedOf(message).moveID(parkedStream))
+		m := storedOf(message)
+		id := m.moveID(parkedStream)
+		if c.hasNoHeadroom(m) {
+			id = ""
+		}
+		err := c.move(ctx, &nats.Msg{Subject: dataPrefix + queue.Stream, Data: m.payload}, id)
 		if err != nil {
 			return toStatus(err)
 		}

@@ -102,6 +102,24 @@ func TestParkedMessagesSurviveARestartAndReplay(t *testing.T) {
 	}
 }
 
+func TestAMessageAtTheMaximumPayloadCanBeMoved(t *testing.T) {
+	t.Parallel()
+	_, port := startOutside(t, t.TempDir(), 0)
+	r := dial(t, new(Provider), port)
+	source, body := r.declare("work", "DeadLetterAddress", "dead"), strings.Repeat("x", int(r.nats.MaxPayload())-8)
+	expectCode(t, r.tryPublish(source, body), codes.InvalidArgument, "maximum payload")
+	// The first release stored such a message.
+	_, err := r.js.Publish(r.ctx, dataPrefix+r.streamOf(source), encode(nil, []byte(body)))
+	check(t, err)
+	s := r.subscribe(source)
+	defer s.Close()
+	check(t, r.expect(s, body).Park(r.ctx, provider.ReasonDeliveryLimit))
+	_, err = r.Replay(r.ctx, source.Name, nil)
+	check(t, err)
+	check(t, r.expect(s, body).Reject(r.ctx))
+	r.awaitCount(deadLetters(source), 1)
+}
+
 func TestADeadLetterWithNowhereToGoIsParked(t *testing.T) {
 	t.Parallel()
 	r := dial(t, newEmbedded(t, t.TempDir()), 0)

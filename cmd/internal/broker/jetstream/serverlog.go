@@ -12,12 +12,21 @@ type serverLog struct {
 	// failed is told of each error after which the server stores nothing more in
 	// some stream. The log is the only place where the server reports them all.
 	failed func(text string)
+	// missed is told when a stream's index names a block that is not there.
+	missed func(text string)
 }
 
 func (l serverLog) Noticef(format string, v ...any) { l.log.Debug(fmt.Sprintf(format, v...)) }
 func (l serverLog) Debugf(format string, v ...any)  { l.log.Debug(fmt.Sprintf(format, v...)) }
 func (l serverLog) Tracef(format string, v ...any)  { l.log.Debug(fmt.Sprintf(format, v...)) }
-func (l serverLog) Warnf(format string, v ...any)   { l.log.Warn(fmt.Sprintf(format, v...)) }
+
+func (l serverLog) Warnf(format string, v ...any) {
+	text := fmt.Sprintf(format, v...)
+	l.log.Warn(text)
+	if strings.Contains(text, "could not locate msg block") && !strings.Contains(text, leaseStream) {
+		l.missed(text)
+	}
+}
 
 func (l serverLog) Errorf(format string, v ...any) {
 	text := fmt.Sprintf(format, v...)

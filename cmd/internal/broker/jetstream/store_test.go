@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
@@ -200,6 +201,54 @@ func TestWhatFailsToLoadIsAnError(t *testing.T) {
 	r = dial(t, newEmbedded(t, dir), 0)
 	r.awaitCount(source, 1)
 	r.awaitCount(expiring, 1)
+}
+
+func TestDamagedBlocksAreReported(t *testing.T) {
+	t.Parallel()
+	flip := func(block []byte) []byte {
+		block[len(block)/2] ^= 1
+		return block
+	}
+	cut := func(block []byte) []byte { return block[:len(block)-100] }
+	for name, test := range map[string]struct {
+		// harm returns nil to remove the block.
+		harm    func([]byte) []byte
+		crashed bool
+		want    provider.StoreState
+	}{
+		"unharmed":               {harm: bytes.Clone, want: provider.StoreOK},
+		"a flipped bit":          {harm: flip, want: provider.StoreDamaged},
+		"a flipped bit, crashed": {harm: flip, crashed: true, want: provider.StoreDamaged},
+		"cut short":              {harm: cut, want: provider.StoreDamaged},
+		"cut short by a crash":   {harm: cut, crashed: true, want: provider.StoreOK},
+		"removed":                {harm: func([]byte) []byte { return nil }, want: provider.StoreDamaged},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir, body := t.TempDir(), strings.Repeat("x", 1000)
+			p := newEmbedded(t, dir)
+			r := dial(t, p, 0)
+			source := r.declare("work")
+			r.publish(source, body, body, body)
+			path := filepath.Join(streamsDir(dir), r.streamOf(source), "msgs", "1.blk")
+			check(t, p.Embedded.Close())
+			block, err := os.ReadFile(path)
+			check(t, err)
+			check(t, os.Remove(path))
+			if harmed := test.harm(block); harmed != nil {
+				check(t, os.WriteFile(path, harmed, 0o600))
+			}
+			if test.crashed {
+				takeStopMark(dir)
+			}
+
+			p = newEmbedded(t, dir)
+			dial(t, p, 0)
+			expectEqual(t, "the state", p.StoreCondition().State, test.want)
+			check(t, os.RemoveAll(filepath.Join(dir, evidenceDir)))
+			awaitState(t, p, provider.StoreOK)
+		})
+	}
 }
 
 func TestAQueueThatAnOutsideServerFailedToLoadIsAnError(t *testing.T) {

@@ -3,7 +3,6 @@ package jetstream
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -12,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/minio/highwayhash"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
@@ -146,10 +144,8 @@ func writeSynced(path string, data []byte) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// checksum is the server's, whose key comes from the stream's name.
 func checksum(streamDir string, text []byte) []byte {
-	key := sha256.Sum256([]byte(filepath.Base(streamDir)))
-	hash, _ := highwayhash.New64(key[:]) // Only a key of another length fails.
-	_, _ = hash.Write(text)              // A hash takes every write.
-	return hex.AppendEncode(nil, hash.Sum(nil))
+	sum := serverHash(filepath.Base(streamDir))
+	_, _ = sum.Write(text) // A hash takes every write.
+	return hex.AppendEncode(nil, sum.Sum(nil))
 }
