@@ -19,6 +19,8 @@ COPY --from=build --chown=65532:65532 /out/data /data
 USER 65532:65532
 # A container's loopback is out of everyone else's reach.
 ENV ARKE_BIND=0.0.0.0 ARKE_DATA_DIR=/data
+# Prefetched deliveries that exceed --max-held-size wait here.
+COPY --from=build --chown=65532:65532 /out/data /tmp
 VOLUME /data
 EXPOSE 50051
 ENTRYPOINT ["/godwit-broker"]

@@ -52,6 +52,11 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            # Prefetched deliveries that exceed --max-held-size wait here.
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {}}
 ---
 # Not headless: a client must keep all its calls on one connection.
 apiVersion: v1

@@ -139,6 +139,25 @@ func TestRabbitKeepsMessagesThroughCrashesOfTheProxy(t *testing.T) {
 	})
 }
 
+func TestRabbitParksWhatAFullQueueWouldDrop(t *testing.T) {
+	t.Parallel()
+	node, config, p, source := needRabbit(t), rabbitConfig(t), startProxy(t), queue(nil)
+	source.PrefetchCount = 1
+	openSideDoor(t, config).declareAsReleased(source)
+	c := dial(t, p.address).connect(config)
+	c.publish(source.Address, countTo(30)...)
+	node.manage(t, http.MethodPut, `{"pattern":"quorum$","definition":{"max-length":1,"overflow":"reject-publish"}}`, "policies", config.Tenant, "operator")
+	eventually(t, "a full queue", func() bool {
+		_, err := c.producer.PublishOne(c.ctx, &arkepb.Message{Address: source.Address})
+		return err != nil
+	})
+	eventually(t, "a parked message", func() bool {
+		failOnce(t, p.address, config, source, 1)
+		return len(c.parkedInRabbit(source)) > 0
+	})
+	expectEqual(t, "the parked message", string(c.parkedInRabbit(source)[0].GetBody()), "0")
+}
+
 // The policy covers the queue of parked messages too, where looking is a delivery.
 func TestRabbitHonoursAPolicysDeliveryLimit(t *testing.T) {
 	t.Parallel()

@@ -103,10 +103,11 @@ func TestRabbitReplacesAChangedFilter(t *testing.T) {
 	s.take("blue")
 }
 
-// The reader is cut off meanwhile, so it finds a longer stream of the same bodies.
+// The reader is cut off meanwhile, so it finds the new stream already filled with
+// the same bodies.
 func TestRabbitRecreatedStreamIsAnError(t *testing.T) {
 	t.Parallel()
-	for name, read := range map[string]int{"after reading": 10, "before reading": 0} {
+	for name, counts := range map[string]struct{ read, refilled int }{"longer": {10, 12}, "shorter": {10, 5}, "unread": {0, 12}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			node, config, p := needRabbit(t), rabbitConfig(t), startProxy(t)
@@ -115,13 +116,13 @@ func TestRabbitRecreatedStreamIsAnError(t *testing.T) {
 			writer.declare(source)
 			writer.publish(source.Address, "early")
 			s := dial(t, p.address).connect(config).subscribe(source)
-			writer.publish(source.Address, countTo(read)...)
-			s.take(countTo(read)...)
+			writer.publish(source.Address, countTo(counts.read)...)
+			s.take(countTo(counts.read)...)
 
 			link.setDown(true)
 			node.manage(t, http.MethodDelete, "", "queues", config.Tenant, "log")
 			door.declare("log", "unused", "key", amqp.Table{"x-queue-type": "stream"})
-			for _, body := range append([]string{"early"}, countTo(12)...) {
+			for _, body := range append([]string{"early"}, countTo(counts.refilled)...) {
 				door.publish("", "log", nil, body)
 			}
 			link.setDown(false)

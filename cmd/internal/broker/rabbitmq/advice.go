@@ -82,7 +82,7 @@ func policyCommand(tenant, queue, body string) string {
 }
 
 // shellQuote makes one word of any text. Characters that a terminal would act
-// on, or that a log would escape, are written as escapes.
+// on are written as escapes, and so are quotes.
 func shellQuote(text string) string {
 	plain := !strings.ContainsFunc(text, func(r rune) bool { return r == '\'' || !unicode.IsPrint(r) })
 	if plain {

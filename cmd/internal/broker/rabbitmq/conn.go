@@ -62,6 +62,7 @@ type conn struct {
 	endpoint   *provider.Endpoint
 	amqp       *amqp.Connection
 	socket     *socket
+	guard      *frameGuard
 	management *management
 	streams    *streams
 	requests   gate
@@ -117,6 +118,7 @@ func (p *Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.Con
 		endpoint:   e,
 		amqp:       connection,
 		socket:     socket,
+		guard:      guard,
 		management: newManagement(e),
 		streams:    newStreams(e, p.StreamPort),
 		requests:   make(gate, maxRequests),

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 )
 
@@ -51,6 +52,10 @@ type frameGuard struct {
 	in *bufio.Reader
 	// frameMax is the size that the connection agreed on, or 0 for no limit.
 	frameMax atomic.Int64
+	// intake is read-locked while a subscription stores a delivery, and the next
+	// message waits for that. The library would otherwise buffer without bound
+	// whenever the network is faster than the spool.
+	intake sync.RWMutex
 
 	// The library has one reading goroutine, to which the rest belongs.
 	// checked is what remains of a header frame and its replacements.
@@ -96,6 +101,8 @@ func (g *frameGuard) startFrame() error {
 	if _, err := io.ReadFull(g.in, frame); err != nil {
 		return err
 	}
+	g.intake.Lock()
+	defer g.intake.Unlock()
 	g.checked = guardHeaders(frame, g.frameMax.Load())
 	return nil
 }

@@ -14,7 +14,15 @@ import (
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
 )
 
-var errNoEntry = status.Error(codes.Unavailable, "RabbitMQ did not send an entry that the stream should hold")
+const (
+	catchUpChecks = 6
+	catchUpPause  = 500 * time.Millisecond
+)
+
+var (
+	errNoEntry = status.Error(codes.Unavailable, "RabbitMQ did not send an entry that the stream should hold")
+	errShort   = errors.New("the stream ends before the landmark")
+)
 
 // A landmark is an entry by which a stream is recognised. RabbitMQ shows nothing
 // that tells a stream from a later one of the same name, but entries never change.
@@ -53,8 +61,20 @@ func parseLandmark(incarnation string) landmark {
 	return l
 }
 
-// checkIncarnation looks for the reader's landmark, or finds it a first one.
+// checkIncarnation gives a stream that seems too short some time, since a new
+// leader or a replica that is catching up shows only a part of it at first.
 func (r *reader) checkIncarnation(env *stream.Environment) error {
+	for range catchUpChecks {
+		if err := r.seekLandmark(env); !errors.Is(err, errShort) {
+			return err
+		}
+		time.Sleep(catchUpPause)
+	}
+	return provider.StreamRecreated(r.source.Name)
+}
+
+// seekLandmark looks for the reader's landmark, or finds it a first one.
+func (r *reader) seekLandmark(env *stream.Environment) error {
 	name, known := r.source.Name, r.landmark
 	stats, err := env.StreamStats(name)
 	if err != nil {
@@ -72,7 +92,7 @@ func (r *reader) checkIncarnation(env *stream.Environment) error {
 		r.landmark = first
 		return err
 	case newestChunk < 0:
-		return provider.StreamRecreated(name)
+		return errShort
 	}
 	// The newest chunk may hold stored offsets, so only reading finds the last entry.
 	chunk, err := readLastChunk(env, name)
@@ -80,7 +100,7 @@ func (r *reader) checkIncarnation(env *stream.Environment) error {
 		return err
 	}
 	if chunk[1] < known.offset {
-		return provider.StreamRecreated(name)
+		return errShort
 	}
 	found, err := readLandmark(env, name, stream.OffsetSpecification{}.Offset(known.offset))
 	if err != nil {

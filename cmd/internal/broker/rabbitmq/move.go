@@ -114,13 +114,23 @@ func (s *subscription) dismiss(ctx context.Context, leavers []*held) {
 	for i, h := range worn {
 		if failures[i] == nil {
 			s.backlog.drop(h)
-			continue
+		} else {
+			s.rescue(ctx, h, failures[i])
 		}
-		if ctx.Err() == nil && !s.channel.IsClosed() {
-			s.conn.warn(s.source.Name, "a message is near RabbitMQ's delivery limit and could not be replaced by a copy", "error", failures[i])
-		}
-		s.backlog.queueForClient(h)
 	}
+}
+
+// rescue deals with a worn message whose copy was refused, as by a full queue.
+// It is delivered while it has returns to spare, and then parked.
+func (s *subscription) rescue(ctx context.Context, h *held, refusal error) {
+	if ctx.Err() == nil && !s.channel.IsClosed() {
+		s.conn.warn(s.source.Name, "a message is near RabbitMQ's delivery limit and could not be replaced by a copy", "error", refusal)
+	}
+	if h.returns >= s.queue.limit()*3/4 && s.parkUnasked(ctx, h, provider.ReasonDeliveryLimit) == nil {
+		s.backlog.drop(h)
+		return
+	}
+	s.backlog.queueForClient(h)
 }
 
 func (s *subscription) setAside(ctx context.Context, h *held) error {

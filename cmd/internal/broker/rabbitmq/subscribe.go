@@ -83,7 +83,10 @@ func (s *subscription) receive(deliveries <-chan amqp.Delivery) {
 		if s.queue.counts() {
 			s.recall(queue, h)
 		}
-		if err := s.backlog.add(h); err != nil {
+		s.conn.guard.intake.RLock()
+		err := s.backlog.add(h)
+		s.conn.guard.intake.RUnlock()
+		if err != nil {
 			s.conn.warn(s.source.Name, "prefetched messages exceed their bound in memory, because no temporary file can be written; set TMPDIR", "error", err)
 		}
 		if s.fateOf(h) == toClient {
