@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"crypto/tls"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -16,7 +17,7 @@ const (
 
 // A socket gathers writes. The AMQP library flushes after every publish and
 // ack; sending what has piled up in one system call saves CPU here and in the
-// broker, and delays nothing, because an idle writer sends at once.
+// broker, and delays little, because an idle writer waits for no timer.
 type socket struct {
 	net.Conn
 	// tcp is closed directly, since closing TLS would wait to write an alert.
@@ -77,6 +78,11 @@ func (s *socket) send() {
 		for s.err == nil && len(s.unsent) == 0 {
 			s.changed.Wait()
 		}
+		// The first publisher of a burst wakes this goroutine, which would run
+		// ahead of the rest. In bench/broker, yielding once saves 7 writes in 10.
+		s.mu.Unlock()
+		runtime.Gosched()
+		s.mu.Lock()
 		batch, s.unsent = s.unsent, batch[:0]
 		err := s.err
 		s.changed.Broadcast()
