@@ -96,8 +96,10 @@ func TestRabbitUpgradeWithMessagesInFlight(t *testing.T) {
 	check(t, old.Close())
 	eventually(t, "the return", func() bool { return door.ready(source.Name+".quorum") == 2 })
 
-	c := dial(t, startProxy(t).address).connect(config)
+	distant, p := door.retryAsReleased(source, 700, "not due while the test runs"), startProxy(t)
+	c := dial(t, p.address).connect(config)
 	s := c.subscribe(source)
+	expectEqual(t, "the number of warnings about waiting retries", len(p.adviceOn(t, distant)), 1)
 	door.retryAsReleased(source, 1, "waiting")
 	s.nack(s.expect("unsettled"), 0)
 	s.nack(s.expect("ready"), 1)

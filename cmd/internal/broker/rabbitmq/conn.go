@@ -33,6 +33,7 @@ type Provider struct {
 	// These outlive connections. Their keys are hashes that include the broker.
 	histories memory[history]
 	warnings  memory[struct{}]
+	searches  memory[struct{}]
 }
 
 // Complete implements provider.Provider. The stream port is the operator's

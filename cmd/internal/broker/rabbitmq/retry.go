@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +15,8 @@ import (
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
 	"github.com/godwit/godwit/internal/arkepb"
 )
+
+var retrySuffix = regexp.MustCompile(`\.retry\.\d+s$`)
 
 // sendRetry puts a copy in a queue that nobody reads. When the copy expires
 // there, the default exchange routes it by its key, the name of its source.
@@ -57,10 +61,44 @@ func (c *conn) declareRetries(address string, seconds int32) (string, error) {
 		c.advise(name, "a restart of RabbitMQ can lose the retries in this queue, and the user may not declare a safe one", nil, confirmedMoves)
 		return name, nil
 	}
-	if c.holdsMessages(name) {
-		c.advise(name, "a restart of RabbitMQ can lose the retries that still wait in this queue; new ones go to "+successor, nil, confirmedMoves)
-	}
+	c.adviseOnOldRetries(name)
 	return successor, err
+}
+
+// findOldRetries looks, once in the life of the process, for retries that an
+// earlier release left waiting on an address.
+func (c *conn) findOldRetries(ctx context.Context, address string) {
+	prefix := strings.TrimSuffix(retryName(address, 0), "0s")
+	key := c.identify(prefix)
+	if _, searched := c.provider.searches.get(key); searched {
+		return
+	}
+	type page struct {
+		Items []struct {
+			Name      string              `json:"name"`
+			Arguments queueArgumentValues `json:"arguments"`
+		} `json:"items"`
+	}
+	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
+	defer cancel()
+	// RabbitMQ matches the name as a part of each queue's.
+	query := withoutStatistics + "&page=1&page_size=500&name=" + url.QueryEscape(prefix)
+	queues, err := get[page](ctx, c.management, "queues", query)
+	if err != nil {
+		return // The next source tries again, and so does the next retry.
+	}
+	c.provider.searches.set(key, struct{}{})
+	for _, queue := range queues.Items {
+		if retrySuffix.MatchString(queue.Name) && queue.Arguments.Exchange != nil && queue.Arguments.Strategy == "" {
+			c.adviseOnOldRetries(queue.Name)
+		}
+	}
+}
+
+func (c *conn) adviseOnOldRetries(queue string) {
+	if c.holdsMessages(queue) {
+		c.advise(queue, "a restart of RabbitMQ can lose the retries that still wait in this queue; new ones go elsewhere", nil, confirmedMoves)
+	}
 }
 
 func (c *conn) declareRetryQueue(name string, seconds int32) (adopted bool, err error) {

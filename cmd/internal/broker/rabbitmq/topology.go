@@ -150,6 +150,9 @@ func (c *conn) declareSource(ctx context.Context, source *provider.Source) error
 		return err
 	}
 	c.adviseOn(source, state)
+	if adopted && state.insight == knowsPolicies {
+		c.findOldRetries(ctx, source.Address.GetName())
+	}
 	c.keepState(source, state)
 	if dead != nil && dead.Queue != nil && dead.Implied && (state.insight == knowsNothing || state.deadLetters.key == nil) {
 		if err := c.catchOriginalKeys(source); err != nil {
