@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -12,9 +11,6 @@ import (
 	"github.com/godwit/godwit/cmd/internal/broker/parkedpb"
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
 )
-
-// errAllFound ends a walk over parked messages early.
-var errAllFound = errors.New("every id was found")
 
 // parkedService works through the caller's session, so the proxy's tokens, its
 // allow list and the broker's own permissions all apply to it.
@@ -31,24 +27,13 @@ func (parkedService) List(request *parkedpb.ListRequest, stream parkedpb.Parked_
 	for _, id := range request.GetIds() {
 		wanted[id] = true
 	}
-	chosen := len(wanted) > 0
-	err = conn.Parked(stream.Context(), source, func(message provider.ParkedMessage) error {
-		if chosen && !wanted[message.ID] {
+	// The walk goes to the end, because on RabbitMQ half a walk changes the order.
+	return conn.Parked(stream.Context(), source, func(message provider.ParkedMessage) error {
+		if len(wanted) > 0 && !wanted[message.ID] {
 			return nil
 		}
-		if err := stream.Send(describeParked(message, request.GetContents())); err != nil {
-			return err
-		}
-		delete(wanted, message.ID)
-		if chosen && len(wanted) == 0 {
-			return errAllFound
-		}
-		return nil
+		return stream.Send(describeParked(message, request.GetContents()))
 	})
-	if errors.Is(err, errAllFound) {
-		return nil
-	}
-	return err
 }
 
 func (parkedService) Replay(ctx context.Context, request *parkedpb.ReplayRequest) (*parkedpb.ReplayResponse, error) {
