@@ -51,6 +51,10 @@ rabbitmq: ## Start a throwaway RabbitMQ node for the broker's tests
 rabbitmq-stop: ## Stop that node and delete its data
 	scripts/rabbitmq.sh stop
 
+.PHONY: broker-faults
+broker-faults: ## Send 100,000 messages through each broker and a RabbitMQ cluster, under faults; needs 'make rabbitmq'
+	CI=true GODWIT_BROKER_FAULTS=long go test $(TESTFLAGS) -count=1 -v -timeout 30m -run '^TestNothingConfirmedIsLost$$' ./cmd/internal/broker
+
 .PHONY: soak
 soak: ## Run mixed, faulty traffic for SOAKTIME (20m), with freed buffers poisoned
 	go test $(TESTFLAGS) -tags godwit_poison -count 1 -timeout 0 -v -run '^TestSoak$$' ./internal/soak -soak.time $(SOAKTIME) -soak.seed $(SEED)

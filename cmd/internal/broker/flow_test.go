@@ -1,0 +1,394 @@
+//go:build unix
+
+package broker_test
+
+import (
+	"context"
+	"encoding/binary"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/godwit/godwit/cmd/internal/broker/parkedpb"
+	"github.com/godwit/godwit/internal/arkepb"
+)
+
+// flowBody is the size of a flow's messages, which start with their number.
+const flowBody = 256
+
+// A plan is what workers do with a message.
+type plan int
+
+const (
+	planAck plan = iota
+	// planRetry acknowledges the message only when it comes back after a delay.
+	planRetry
+	// planReject is for the source that has a dead-letter address.
+	planReject
+	// planCrash abandons the call, every time, on the source that has none.
+	planCrash
+)
+
+// A fate is how a message was accounted for.
+type fate int32
+
+const (
+	fateUnknown fate = iota
+	fateAcked
+	fateDeadLettered
+	fateParked
+)
+
+// A flow publishes numbered messages, each until it is confirmed and never
+// again, and follows each to its fate. All sides redial, as applications do.
+type flow struct {
+	t      *testing.T
+	config *arkepb.ConnectionConfiguration
+	// Even numbers go to the first source, which has a dead-letter address.
+	sources [2]*arkepb.Source
+	total   int64
+
+	flags   []string
+	process *process
+	address atomic.Pointer[string]
+
+	// allowed paces the publisher, so that every fault meets traffic.
+	allowed   atomic.Int64
+	confirmed atomic.Int64
+	resent    atomic.Int64
+	// refused counts the publishes that met a full store.
+	refused atomic.Int64
+
+	// While stalled is set, a worker holds its next delivery, and then abandons
+	// the call. Such a delivery counts only if it comes back.
+	stalled atomic.Bool
+	held    atomic.Int64
+	// departures counts the workers that half-closed with deliveries unsettled.
+	departures atomic.Int64
+
+	fates     []atomic.Int32
+	accounted atomic.Int64
+}
+
+func newFlow(t *testing.T, config *arkepb.ConnectionConfiguration, total int64, flags ...string) *flow {
+	f := &flow{t: t, config: config, total: total, fates: make([]atomic.Int32, total)}
+	f.flags = proxyFlags(t, append(flags, "--max-acquired-count=3", "--drain-timeout=500ms", "--log-level=error"))
+	for i, options := range []map[string]string{{"DeadLetterAddress": unique()}, nil} {
+		f.sources[i] = queue(options)
+		f.sources[i].PrefetchCount = 100
+	}
+	f.startProxy()
+	return f
+}
+
+// declare makes the sources through a broker's node, which then leads them.
+func (f *flow) declare(config *arkepb.ConnectionConfiguration) {
+	c := dial(f.t, f.process.address).connect(config)
+	defer c.conn.Close()
+	for _, source := range f.sources {
+		c.declare(source)
+	}
+}
+
+func (f *flow) planOf(n int64) plan {
+	switch {
+	case n%2 == 1 && n%(f.total/4) == 101:
+		return planCrash
+	case n%20 == 0:
+		return planReject
+	case n%20 <= 2:
+		return planRetry
+	}
+	return planAck
+}
+
+func (f *flow) startProxy() {
+	f.process = startProcess(f.t, "proxy", f.flags...)
+	f.address.Store(&f.process.address)
+}
+
+func (f *flow) killProxy() {
+	f.process.kill()
+	f.startProxy()
+}
+
+func (f *flow) restartProxy() {
+	check(f.t, f.process.Process.Signal(syscall.SIGTERM))
+	check(f.t, f.process.Wait())
+	f.startProxy()
+}
+
+// A fault is one thing that goes wrong, and is put right before it returns.
+type fault struct {
+	name   string
+	strike func()
+}
+
+// run injects the faults in a random order. Each strikes while publishes are
+// unconfirmed, deliveries are unsettled, retries wait and the queues have a backlog.
+func (f *flow) run(faults ...fault) {
+	ctx, cancel := context.WithCancel(f.t.Context())
+	var sides sync.WaitGroup
+	defer sides.Wait()
+	defer cancel()
+	f.start(ctx, &sides)
+
+	rand.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	// Each fault takes two steps, and some take more of their own.
+	step := f.total / int64(2*len(faults)+5)
+	f.warmUp(step)
+	for _, fault := range faults {
+		mark := f.allow(step)
+		f.await("confirms", &f.confirmed, mark)
+		// The rest may be parked, or waiting for a retry.
+		f.await("messages with a known fate", &f.accounted, mark/2)
+		f.held.Store(0)
+		f.stalled.Store(true)
+		f.allow(step)
+		f.await("confirms", &f.confirmed, mark+step/4)
+		f.await("unsettled deliveries", &f.held, 1)
+		f.t.Logf("%s, with %d confirmed and %d accounted for", fault.name, f.confirmed.Load(), f.accounted.Load())
+		fault.strike()
+		f.stalled.Store(false)
+	}
+	f.allowed.Store(f.total)
+	f.await("confirms", &f.confirmed, f.total)
+	f.await("messages with a known fate", &f.accounted, f.total)
+	cancel()
+	sides.Wait()
+	f.audit()
+}
+
+// warmUp has the queues for retries and parked messages created. RabbitMQ 4.2
+// may not recover a quorum queue that was being created when its node was killed.
+func (f *flow) warmUp(messages int64) {
+	f.await("messages with a known fate", &f.accounted, f.allow(messages)/2)
+	c := dial(f.t, f.process.address).connect(f.config)
+	defer c.conn.Close()
+	eventually(f.t, "a parked message", func() bool { return len(parkedBodies(c.ctx, c.conn, f.sources[1])) > 0 })
+	time.Sleep(time.Second)
+}
+
+// allow lets the publisher go on for some messages, and returns where it will stop.
+func (f *flow) allow(more int64) int64 {
+	f.allowed.Store(min(f.confirmed.Load()+more, f.total))
+	return f.allowed.Load()
+}
+
+func (f *flow) start(ctx context.Context, sides *sync.WaitGroup) {
+	side := func(session func(context.Context, *grpc.ClientConn)) {
+		sides.Go(func() { f.redial(ctx, session) })
+	}
+	var unconfirmed []int64
+	for n := range f.total {
+		unconfirmed = append(unconfirmed, n)
+	}
+	side(func(ctx context.Context, conn *grpc.ClientConn) { unconfirmed = f.publish(ctx, conn, unconfirmed) })
+	for _, source := range f.sources {
+		// One worker stays for as long as it can, and the other leaves early.
+		side(func(ctx context.Context, conn *grpc.ClientConn) { f.work(ctx, conn, source, 10*f.total) })
+		side(func(ctx context.Context, conn *grpc.ClientConn) { f.work(ctx, conn, source, 1+rand.Int64N(20)) })
+	}
+	side(f.collectDeadLetters)
+	side(f.watchParked)
+}
+
+// audit checks that every plan was seen through. A message may also be
+// dead-lettered or parked for having shared too many abandoned calls.
+func (f *flow) audit() {
+	counts := make(map[fate]int64)
+	for n := range f.total {
+		got := fate(f.fates[n].Load())
+		counts[got]++
+		if plan := f.planOf(n); plan == planCrash && got != fateParked || plan == planReject && got == fateAcked {
+			f.t.Errorf("message %d with plan %d had fate %d", n, plan, got)
+		}
+	}
+	f.t.Logf("of %d, %d were acked, %d dead-lettered and %d parked; %d were published again and %d workers left early",
+		f.total, counts[fateAcked], counts[fateDeadLettered], counts[fateParked], f.resent.Load(), f.departures.Load())
+	if counts[fateAcked] < f.total/2 || counts[fateDeadLettered] == 0 || counts[fateParked] == 0 || f.departures.Load() == 0 {
+		f.t.Error("most messages should be acked, some dead-lettered and some parked, and some workers should leave early")
+	}
+}
+
+func numberOf(body []byte) int64 { return int64(binary.BigEndian.Uint64(body)) }
+
+func (f *flow) record(body []byte, outcome fate) {
+	if f.fates[numberOf(body)].CompareAndSwap(int32(fateUnknown), int32(outcome)) {
+		f.accounted.Add(1)
+	}
+}
+
+// await fails only when the count stops moving, however slow the machine.
+func (f *flow) await(what string, count *atomic.Int64, want int64) {
+	f.t.Helper()
+	for last, moved := count.Load(), time.Now(); last < want; time.Sleep(2 * time.Millisecond) {
+		if now := count.Load(); now != last {
+			last, moved = now, time.Now()
+		} else if time.Since(moved) > patience {
+			f.t.Fatalf("%s stopped at %d of %d; the first without a fate are %v", what, last, want, f.missing())
+		}
+	}
+}
+
+func (f *flow) missing() []int64 {
+	var first []int64
+	for n := int64(0); n < f.total && len(first) < 20; n++ {
+		if fate(f.fates[n].Load()) == fateUnknown {
+			first = append(first, n)
+		}
+	}
+	return first
+}
+
+// redial runs session on one connection after another.
+func (f *flow) redial(ctx context.Context, session func(context.Context, *grpc.ClientConn)) {
+	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		conn, err := grpc.NewClient(*f.address.Load(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+		if err != nil {
+			f.t.Error(err)
+			return
+		}
+		if _, err := arkepb.NewProducerClient(conn).Connect(ctx, f.config); err == nil {
+			session(ctx, conn)
+		}
+		conn.Close()
+	}
+}
+
+// publish sends numbers until one fails, and returns those not confirmed.
+func (f *flow) publish(ctx context.Context, conn *grpc.ClientConn, numbers []int64) (unconfirmed []int64) {
+	ctx, cancel := context.WithCancel(ctx)
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer cancel()
+	stream, err := arkepb.NewProducerClient(conn).Publish(ctx)
+	if err != nil {
+		return numbers
+	}
+	var sent atomic.Int64
+	sender.Go(func() {
+		for _, n := range numbers {
+			for n >= f.allowed.Load() && stream.Context().Err() == nil {
+				time.Sleep(2 * time.Millisecond)
+			}
+			body := make([]byte, flowBody)
+			binary.BigEndian.PutUint64(body, uint64(n))
+			if stream.Send(&arkepb.Message{Address: f.sources[n%2].Address, Body: body, Persistent: true}) != nil {
+				return
+			}
+			sent.Add(1)
+		}
+	})
+	for answered := int64(0); ; answered++ {
+		if response, _ := stream.Recv(); !response.GetSuccess() {
+			if response.GetError().GetCode() == int32(codes.ResourceExhausted) {
+				f.refused.Add(1)
+			}
+			f.resent.Add(max(sent.Load()-answered, 0))
+			return numbers[answered:]
+		}
+		f.confirmed.Add(1)
+	}
+}
+
+// consume answers up to quota deliveries and half-closes. It abandons the call
+// if decide returns nil.
+func (f *flow) consume(ctx context.Context, conn *grpc.ClientConn, source *arkepb.Source, quota int64, decide func(*arkepb.Message) *arkepb.MessageConsumed) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := arkepb.NewConsumerClient(conn).Consume(ctx)
+	if err != nil || stream.Send(sourceRequest(source)) != nil {
+		return
+	}
+	for {
+		response, err := stream.Recv()
+		if err != nil {
+			return
+		}
+		if response.GetMsg() == nil || quota == 0 {
+			continue
+		}
+		ack := decide(response.GetMsg())
+		if ack == nil {
+			return
+		}
+		// Recv has the reason for a failure of Send or CloseSend.
+		_ = stream.Send(ackRequest(ack))
+		quota--
+		if quota == 0 {
+			_ = stream.CloseSend()
+			f.departures.Add(1)
+		}
+	}
+}
+
+func (f *flow) work(ctx context.Context, conn *grpc.ClientConn, source *arkepb.Source, quota int64) {
+	f.consume(ctx, conn, source, quota, func(message *arkepb.Message) *arkepb.MessageConsumed {
+		if f.stalled.Load() {
+			for f.stalled.Load() && ctx.Err() == nil {
+				f.held.Add(1)
+				time.Sleep(10 * time.Millisecond)
+			}
+			return nil
+		}
+		ack := &arkepb.MessageConsumed{Uuid: message.GetUuid()}
+		switch plan := f.planOf(numberOf(message.GetBody())); {
+		case plan == planCrash:
+			return nil
+		case plan == planReject:
+			ack.Nack = true
+		case plan == planRetry && message.GetHeaders()["x-retry-count"] == "":
+			ack.Nack, ack.RequeueDelay = true, 1
+		default:
+			f.record(message.GetBody(), fateAcked)
+		}
+		return ack
+	})
+}
+
+func (f *flow) collectDeadLetters(ctx context.Context, conn *grpc.ClientConn) {
+	source := deadLetters(f.sources[0])
+	source.PrefetchCount = 100
+	f.consume(ctx, conn, source, 10*f.total, func(message *arkepb.Message) *arkepb.MessageConsumed {
+		f.record(message.GetBody(), fateDeadLettered)
+		return &arkepb.MessageConsumed{Uuid: message.GetUuid()}
+	})
+}
+
+// watchParked looks only once the faults are over, so a parked message counts
+// only if it has survived them.
+func (f *flow) watchParked(ctx context.Context, conn *grpc.ClientConn) {
+	for f.confirmed.Load() < f.total && ctx.Err() == nil {
+		time.Sleep(100 * time.Millisecond)
+	}
+	for _, source := range f.sources {
+		for _, body := range parkedBodies(ctx, conn, source) {
+			f.record(body, fateParked)
+		}
+	}
+}
+
+// parkedBodies returns what it could read before any failure.
+func parkedBodies(ctx context.Context, conn *grpc.ClientConn, source *arkepb.Source) [][]byte {
+	request := &parkedpb.ListRequest{Queue: &parkedpb.Queue{Name: source.Name}, Contents: true}
+	stream, err := parkedpb.NewParkedClient(conn).List(ctx, request)
+	if err != nil {
+		return nil
+	}
+	var bodies [][]byte
+	for {
+		message, err := stream.Recv()
+		if err != nil {
+			return bodies
+		}
+		bodies = append(bodies, message.GetBody())
+	}
+}
