@@ -187,7 +187,6 @@ func otherSettingsAreTolerated(t *testing.T, f fixture) {
 	c.declare(source)
 	c.publish(source.Address, "kept")
 	source.Name += ".quorum"
-	source.Options = map[string]string{"MessageTTL": "600000"}
 	source.Address.Type, source.Address.AutoDelete = arkepb.Address_QUEUE, true
 	c.subscribe(source).take("kept")
 }

@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -31,6 +33,10 @@ const (
 func TestMain(m *testing.M) {
 	role := os.Getenv(roleVariable)
 	if role == "" {
+		// The parked command takes the broker's account from these.
+		if err := errors.Join(os.Setenv("BROKER_USERNAME", testUser), os.Setenv("BROKER_PASSWORD", testPassword)); err != nil {
+			panic(err)
+		}
 		goleak.VerifyTestMain(m)
 		return
 	}
@@ -215,6 +221,12 @@ func (p *proxy) awaitMetric(t *testing.T, format string, args ...any) {
 	t.Helper()
 	line := "godwit_broker_" + fmt.Sprintf(format, args...)
 	eventually(t, line, func() bool { return strings.Contains(p.metrics(t), "\n"+line+"\n") })
+}
+
+func writeFile(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "file")
+	check(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
 }
 
 func check(t *testing.T, err error) {

@@ -6,8 +6,6 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,12 +45,6 @@ func (c *client) watchHealth() (stream arkepb.Healthz_CheckClient, next func() *
 func (c *client) probe() (grpc_health_v1.HealthCheckResponse_ServingStatus, error) {
 	response, err := grpc_health_v1.NewHealthClient(c.conn).Check(c.ctx, &grpc_health_v1.HealthCheckRequest{Service: "arke"})
 	return response.GetStatus(), err
-}
-
-func writeFile(t *testing.T, text string) string {
-	path := filepath.Join(t.TempDir(), "file")
-	check(t, os.WriteFile(path, []byte(text), 0o600))
-	return path
 }
 
 func TestHealthAndReflection(t *testing.T) {
