@@ -55,7 +55,13 @@ func openBroker() (b *broker, err error) {
 // close deletes the queue, and fails the round if a confirmed message is not in it.
 func (b *broker) close() error {
 	confirmed := b.confirmed.Load()
-	held, err := b.channel.QueueDelete(b.queue, false, false, false)
+	// Workers may still be publishing, and on their channel this request could
+	// land between the frames of a message.
+	channel, err := b.conn.Channel()
+	if err != nil {
+		return err
+	}
+	held, err := channel.QueueDelete(b.queue, false, false, false)
 	if err == nil && int64(held) < confirmed {
 		err = fmt.Errorf("%d messages were confirmed, but the queue held %d", confirmed, held)
 	}
