@@ -85,7 +85,7 @@ func natsFaults(t *testing.T, total int64) {
 // Killing or restarting a proxy does the same to its embedded broker.
 func embeddedFaults(t *testing.T, total int64) {
 	config := embeddedConfig(t)
-	f := newFlow(t, config, total, fmt.Sprint("--max-store-size=", total*flowBody/3))
+	f := newFlow(t, config, total, fmt.Sprint("--max-store-size=", total*flowBody/4))
 	f.declare(config)
 	f.run(append(f.commonFaults(), fault{"fill the store", func() {
 		f.refused.Store(0)
