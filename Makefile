@@ -6,6 +6,7 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod examples/*/go.mod)) confo
 TESTFLAGS ?=
 FUZZTIME ?= 10s
 SOAKTIME ?= 20m
+MESSAGES ?= 100000
 SEED ?= $$RANDOM
 
 .PHONY: help
@@ -52,8 +53,8 @@ rabbitmq-stop: ## Stop that node and delete its data
 	scripts/rabbitmq.sh stop
 
 .PHONY: broker-faults
-broker-faults: ## Send 100,000 messages through each broker and a RabbitMQ cluster, under faults; needs 'make rabbitmq'
-	CI=true GODWIT_BROKER_FAULTS=long go test $(TESTFLAGS) -count=1 -v -timeout 30m -run '^TestNothingConfirmedIsLost$$' ./cmd/internal/broker
+broker-faults: ## Send MESSAGES (100000) through each broker and a RabbitMQ cluster, under faults; needs 'make rabbitmq'
+	CI=true GODWIT_BROKER_FAULTS=$(MESSAGES) go test $(TESTFLAGS) -count=1 -v -timeout 30m -run '^TestNothingConfirmedIsLost$$' ./cmd/internal/broker
 
 .PHONY: soak
 soak: ## Run mixed, faulty traffic for SOAKTIME (20m), with freed buffers poisoned

@@ -21,8 +21,12 @@ import (
 func TestNothingConfirmedIsLost(t *testing.T) {
 	total := int64(6000)
 	brokers := map[string]func(*testing.T, int64){"amqp091": rabbitFaults, "nats": natsFaults, "embedded": embeddedFaults}
-	if os.Getenv("GODWIT_BROKER_FAULTS") == "long" {
-		total = 100_000
+	if text := os.Getenv("GODWIT_BROKER_FAULTS"); text != "" {
+		asked, err := strconv.ParseInt(text, 10, 64)
+		if err != nil || asked < total {
+			t.Fatalf("GODWIT_BROKER_FAULTS is %q; want a number of messages from %d", text, total)
+		}
+		total = asked
 		brokers["cluster"] = rabbitClusterFaults
 	}
 	for name, faults := range brokers {

@@ -99,7 +99,8 @@ func (f *flow) declare(config *arkepb.ConnectionConfiguration) {
 
 func (f *flow) planOf(n int64) plan {
 	switch {
-	case n%2 == 1 && n%(f.total/4) == 101:
+	// These are four odd numbers, the first of them early.
+	case n%(f.total/8*2) == 101:
 		return planCrash
 	case n%20 == 0:
 		return planReject
