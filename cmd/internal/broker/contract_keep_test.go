@@ -91,6 +91,32 @@ func disconnectIsNoFailure(t *testing.T, f fixture) {
 	})
 }
 
+// The burst is more than a quorum queue takes from one channel at a time.
+func acksOutlastAHalfClose(t *testing.T, f fixture) {
+	const total = 200
+	for _, singleActive := range []bool{false, true} {
+		c, source := f.client(t), queue(nil)
+		source.PrefetchCount, source.SingleActiveConsumer = total, singleActive
+		s := c.subscribe(source)
+		c.publish(source.Address, numbers(total)...)
+		var ids []string
+		for range total {
+			ids = append(ids, s.delivery().GetUuid())
+		}
+		for _, id := range ids {
+			check(t, s.stream.Send(ackRequest(&arkepb.MessageConsumed{Uuid: id})))
+		}
+		check(t, s.stream.CloseSend())
+		for range ids {
+			expectEqual(t, "an ack's success", s.response().GetConsumedResponse().GetSuccess(), true)
+		}
+		s.close()
+		s = c.subscribe(source)
+		c.publish(source.Address, "the end")
+		s.take("the end")
+	}
+}
+
 func drainIsNoFailure(t *testing.T, f fixture) {
 	dir, source := t.TempDir(), queue(nil)
 	for round := range 3 {

@@ -44,6 +44,7 @@ var contract = map[string]func(*testing.T, fixture){
 	"poison messages":                  poisonIsRejectedUnseen,
 	"poison is parked and replayed":    poisonIsParkedAndReplayed,
 	"half-close is no failure":         halfCloseIsNoFailure,
+	"acks outlast a half-close":        acksOutlastAHalfClose,
 	"Disconnect is no failure":         disconnectIsNoFailure,
 	"a drain is no failure":            drainIsNoFailure,
 	"a drain answers what it took":     drainAnswersWhatItTook,

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/godwit/godwit/cmd/internal/broker/provider"
 	"github.com/godwit/godwit/internal/arkepb"
 )
 
@@ -18,8 +19,6 @@ const (
 	dueHeader = "Godwit-Due"
 	// roomWait is how long a move waits for the moves before it to free space.
 	roomWait = 2 * time.Second
-	// reasonUnroutable parks a dead letter that no source would have received.
-	reasonUnroutable = "dead-letter-unroutable"
 )
 
 // stored is a message as a stream holds it.
@@ -111,10 +110,10 @@ func (c *conn) deadLetter(ctx context.Context, queue *queueRecord, m stored, id 
 	if kept {
 		return nil
 	}
-	if err := c.park(ctx, queue.Name, m, reasonUnroutable, id); err != nil {
+	if err := c.park(ctx, queue.Name, m, provider.ReasonNoRoute, id); err != nil {
 		return err
 	}
-	c.endpoint.Parked(queue.Name, reasonUnroutable)
+	c.endpoint.Parked(queue.Name, provider.ReasonNoRoute)
 	return nil
 }
 

@@ -13,6 +13,8 @@ const (
 	ReasonTooLarge = "too-large"
 	// ReasonUnreadable is for a message whose headers cannot be read.
 	ReasonUnreadable = "unreadable-headers"
+	// ReasonNoRoute is for a dead letter that no source would take.
+	ReasonNoRoute = "unroutable-dead-letter"
 )
 
 // ParkedMessage is a message that was set aside because it could not be delivered.

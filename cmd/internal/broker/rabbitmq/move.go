@@ -108,9 +108,7 @@ func (s *subscription) dismiss(ctx context.Context, leavers []*held) {
 		s.backlog.drop(h)
 	}
 
-	failures := s.moveAll(ctx, worn, func(ctx context.Context, h *held, m *amqp.Delivery) (confirmation, error) {
-		return s.sendRenewal(ctx, m, h.failures())
-	})
+	failures := s.renewAll(ctx, worn, (*held).failures)
 	for i, h := range worn {
 		if failures[i] == nil {
 			s.backlog.drop(h)
@@ -143,6 +141,29 @@ func (s *subscription) setAside(ctx context.Context, h *held) error {
 	return s.parkUnasked(ctx, h, provider.ReasonDeliveryLimit)
 }
 
+// renewAll replaces each claimed delivery with a copy that carries its count of
+// failed deliveries, and returns each one's result.
+//
+// RabbitMQ holds acks back while a quorum queue has over 32 of a channel's
+// commands to apply, and forgets them if the channel closes, which would leave
+// both copy and original. So the last copy follows the others' acks into the
+// queue, and its confirm shows that the queue has caught up.
+func (s *subscription) renewAll(ctx context.Context, batch []*held, failed func(*held) int64) []error {
+	send := func(ctx context.Context, h *held, m *amqp.Delivery) (confirmation, error) {
+		return s.sendRenewal(ctx, m, failed(h))
+	}
+	if len(batch) < 2 {
+		return s.moveAll(ctx, batch, send)
+	}
+	last := len(batch) - 1
+	failures := s.moveAll(ctx, batch[:last], send)
+	err := s.conn.requests.do(ctx, s.roundTrip, nil)
+	if err == nil {
+		err = s.move(ctx, batch[last], send)
+	}
+	return append(failures, err)
+}
+
 // sendRenewal puts a copy at the back of the message's own queue.
 func (s *subscription) sendRenewal(ctx context.Context, m *amqp.Delivery, failures int64) (confirmation, error) {
 	renewal := copyOf(m)
@@ -170,7 +191,7 @@ func (s *subscription) deadLetter(ctx context.Context, h *held, reason string) e
 	})
 	switch route := s.queue.deadLetters; {
 	case errors.Is(err, provider.ErrUnroutable), isMissingExchange(err, route.exchange):
-		return s.parkUnasked(ctx, h, reasonNoRoute)
+		return s.parkUnasked(ctx, h, provider.ReasonNoRoute)
 	case status.Code(err) == codes.PermissionDenied && route.support != unknownToBroker:
 		s.conn.advise(s.source.Name, "RabbitMQ moves this queue's dead letters without a confirm, and the user may not publish them", s.queue, confirmedMoves)
 		return h.message.Reject(false)

@@ -17,9 +17,6 @@ import (
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
 )
 
-// reasonNoRoute is for a dead letter that no queue would take.
-const reasonNoRoute = "unroutable-dead-letter"
-
 // parkedName differs for any two sources, so that a replay reaches only its own.
 func parkedName(source string) string { return suffixed(source, ".parked") }
 

@@ -21,6 +21,7 @@ func (s *settler) settle(verb string, decision func() error) error {
 		return errEnded
 	}
 	defer s.backlog.drop(s.held)
+	s.acked.Store(true)
 	err := toStatus(decision())
 	if err == nil {
 		return nil

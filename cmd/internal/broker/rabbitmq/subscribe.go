@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"google.golang.org/grpc/codes"
@@ -32,6 +33,8 @@ type subscription struct {
 	stopMoving        context.CancelFunc
 	// failed carries the first failure of that goroutine to Next.
 	failed chan error
+	// acked is set once the client has settled a delivery.
+	acked atomic.Bool
 	// closing closes the channel once, since a second call would not wait.
 	closing sync.Once
 }
