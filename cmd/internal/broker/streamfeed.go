@@ -52,6 +52,8 @@ type heldEntry struct {
 	position *position
 	// weight is the entry's share of streamFeed.bytes.
 	weight int64
+	// notice, if set, goes to the client in the entry's place, and is not settled.
+	notice *arkepb.Error
 }
 
 func (c *consumeCall) openStream(ctx context.Context, conn provider.Conn) (feed, error) {
@@ -127,16 +129,21 @@ func (f *streamFeed) dispatch(ctx context.Context, fresh <-chan *heldEntry) {
 			case entry = <-fresh:
 			}
 		}
-		if entry == nil {
-			return
-		}
-		err := f.call.deliver(ctx, maps.Clone(entry.Headers), entry.Body, func(ctx context.Context, outcome outcome, delay int32) error {
-			return f.settle(ctx, entry, outcome, delay)
-		})
-		if err != nil {
+		if entry == nil || f.offer(ctx, entry) != nil {
 			return
 		}
 	}
+}
+
+// offer passes an entry, for which a slot has been taken, to the client.
+func (f *streamFeed) offer(ctx context.Context, entry *heldEntry) error {
+	if entry.notice != nil {
+		<-f.slots
+		return f.call.enqueue(ctx, &arkepb.Message{Error: entry.notice})
+	}
+	return f.call.deliver(ctx, maps.Clone(entry.Headers), entry.Body, func(ctx context.Context, outcome outcome, delay int32) error {
+		return f.settle(ctx, entry, outcome, delay)
+	})
 }
 
 // read passes entries on, replacing the reader whenever the broker goes away.
@@ -191,7 +198,7 @@ func (f *streamFeed) hold(ctx context.Context, entry provider.Entry, fresh chan<
 		inflate(&entry, f.call.proxy.config.MaxDeliveryBytes-deliverySize(entry.Headers, nil, source.Address)-retryCountBytes)
 	}
 	if reason := f.call.obstacle(entry.Headers, entry.Body); reason != "" {
-		return f.skip(ctx, entry.Offset, reason)
+		return pass(ctx, fresh, f.skip(entry.Offset, reason))
 	}
 	// An entry above the bound takes all of it, and so goes through alone.
 	weight := int64(min(len(entry.Body)+provider.HeaderBytes(entry.Headers), source.HeldBytes))
@@ -201,23 +208,27 @@ func (f *streamFeed) hold(ctx context.Context, entry provider.Entry, fresh chan<
 	f.mu.Lock()
 	held := &heldEntry{Entry: entry, position: f.ledger.add(entry.Offset), weight: weight}
 	f.mu.Unlock()
+	return pass(ctx, fresh, held)
+}
+
+func pass(ctx context.Context, fresh chan<- *heldEntry, entry *heldEntry) error {
 	select {
-	case fresh <- held:
+	case fresh <- entry:
 		return nil
 	case <-ctx.Done():
 		return provider.ContextError(ctx)
 	}
 }
 
-// skip tells the client and the operator of an entry that cannot be delivered.
-// It needs no parking, since it stays in the stream at its offset.
-func (f *streamFeed) skip(ctx context.Context, offset int64, reason string) error {
+// skip tells the operator of an entry that cannot be delivered, and returns the
+// client's notice. It needs no parking, since it stays in the stream at its offset.
+func (f *streamFeed) skip(offset int64, reason string) *heldEntry {
 	<-f.held
 	session, name := f.call.session, f.call.source.Name
 	session.counters.skipped.Inc()
 	session.log.Warn("skipped a stream's message", "source", name, "offset", offset, "reason", reason)
 	notice := status.Errorf(codes.OutOfRange, "the message at offset %d of stream %q cannot be delivered and was skipped: %s", offset, name, reason)
-	return f.call.enqueue(ctx, &arkepb.Message{Error: wireError(notice)})
+	return &heldEntry{notice: wireError(notice)}
 }
 
 func (f *streamFeed) settle(ctx context.Context, entry *heldEntry, outcome outcome, delay int32) error {
