@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	natsjs "github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/grpc/codes"
 
@@ -129,7 +130,7 @@ func TestADeadLetterWithNowhereToGoIsParked(t *testing.T) {
 	defer s.Close()
 	check(t, r.expect(s, "rejected").Reject(r.ctx))
 	expectEqual(t, "the number parked", len(r.listParked(source)), 1)
-	expectEqual(t, "the reason", <-r.parkedFor, reasonUnroutable)
+	expectEqual(t, "the reason", <-r.parkedFor, provider.ReasonNoRoute)
 }
 
 func TestExpiredMessagesAreDeadLetteredOnce(t *testing.T) {
@@ -181,6 +182,28 @@ func TestARetryOutlastsTheTTLAcrossARestart(t *testing.T) {
 	check(t, err)
 	_, body := decode(left.Data, left.Time)
 	expectEqual(t, "the message that is left", string(body), "retried")
+}
+
+func TestARetryOfTheFirstReleaseOutlastsARestartOfAnOutsideServer(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	server, port := startOutside(t, dir, 0)
+	r := dial(t, new(Provider), port)
+	source := r.declare("work", "MessageTTL", "200")
+	queue := &queueRecord{Name: source.Name, Stream: r.streamOf(source)}
+	check(t, r.editQueue(r.ctx, queue, func(record *queueRecord) { record.NoExemptions = false }))
+	header := nats.Header{dueHeader: {"9999999999999"}, natsjs.MsgTTLHeader: {"never"}}
+	_, err := r.js.PublishMsg(r.ctx, &nats.Msg{Subject: dataPrefix + queue.Stream, Header: header, Data: encode(nil, []byte("retried"))})
+	check(t, err)
+
+	check(t, r.Declare(r.ctx, source))
+	server.Shutdown()
+	server.WaitForShutdown()
+	time.Sleep(source.TTL)
+	_, port = startOutside(t, dir, 0)
+	stats, err := dial(t, new(Provider), port).Stats(r.ctx, source)
+	check(t, err)
+	expectEqual(t, "the number of waiting retries", stats.GetMessageCount(), 1)
 }
 
 func TestSettingsAreAppliedToAQueueThatExists(t *testing.T) {

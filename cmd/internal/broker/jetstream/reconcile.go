@@ -19,8 +19,10 @@ func (c *conn) reconcile(ctx context.Context, source *provider.Source, queue *qu
 	}
 	wanted := *queue
 	wanted.adopt(source)
-	// A new maximum age would count against the retries that are waiting.
-	needsReaper := wanted.TTL > 0 && (wanted.DeadLetter != nil || wanted.TTL != queue.TTL)
+	// A new maximum age would count against the retries that are waiting, and so
+	// would the old one against exempted retries when the server restarts.
+	endangersRetries := wanted.TTL != queue.TTL || !queue.NoExemptions
+	needsReaper := wanted.TTL > 0 && (wanted.DeadLetter != nil || endangersRetries)
 	newRoute := wanted.DeadLetter != nil && (queue.DeadLetter == nil || *wanted.DeadLetter != *queue.DeadLetter)
 	if needsReaper && !queue.Reaped {
 		if err := c.takeOverExpiry(ctx, queue); err != nil {

@@ -53,6 +53,9 @@ type queueRecord struct {
 	// the messages.
 	TTL    time.Duration `json:"ttl_ns,omitempty"`
 	Reaped bool          `json:"reaped,omitempty"`
+	// NoExemptions is unset in a queue of the first release, whose retries may
+	// rely on an exemption from the stream's maximum age.
+	NoExemptions bool `json:"no_exemptions,omitempty"`
 	// DeadLetter is where rejected messages go, if anywhere.
 	DeadLetter *route `json:"dead_letter,omitempty"`
 }

@@ -203,7 +203,7 @@ func (c *conn) mendQueue(ctx context.Context, source *provider.Source, record *q
 // replaceQueue makes a new queue in place of the record with this revision,
 // unless another client does so first.
 func (c *conn) replaceQueue(ctx context.Context, source *provider.Source, revision uint64) error {
-	record := &queueRecord{Name: source.Name, Stream: queuePrefix + rand.Text()}
+	record := &queueRecord{Name: source.Name, Stream: queuePrefix + rand.Text(), NoExemptions: true}
 	record.adopt(source)
 	if err := c.createQueue(ctx, source, record); err != nil {
 		return err
