@@ -1,12 +1,7 @@
 package jetstream
 
 import (
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -23,9 +18,6 @@ const (
 	measureLifetime = 20 * time.Millisecond
 	// recordOverhead is above what JetStream stores beside a payload.
 	recordOverhead = 256
-	// ballastFile takes up space that the store gives itself back when something
-	// else fills the volume.
-	ballastFile = "RESERVE"
 	// startRoom is the free space without which the server cannot load its streams.
 	startRoom = 64 << 10
 )
@@ -73,6 +65,8 @@ type budget struct {
 	inFlight, unmeasured int64
 	// wanted is the room that ends the state of being full, or 0.
 	wanted int64
+	// shed is when some of the ballast was last given up.
+	shed time.Time
 }
 
 // refreshLocked keeps the old figures if the volume cannot be measured, in
@@ -86,17 +80,8 @@ func (b *budget) refreshLocked() {
 		return
 	}
 	b.volume = v
-	if v.free < v.ballast() {
-		b.dropBallastLocked()
-	}
-}
-
-func (b *budget) dropBallastLocked() {
-	if os.Remove(filepath.Join(b.dir, ballastFile)) != nil {
-		return
-	}
-	if v, err := b.measure(b.dir); err == nil {
-		b.volume = v
+	if v.free < v.floor() && time.Since(b.shed) > shedInterval {
+		b.shedBallastLocked(v.floor())
 	}
 }
 
@@ -112,7 +97,7 @@ func (b *budget) admitLocked(size int64, why purpose) error {
 		b.refreshLocked()
 	}
 	if why == moving && size > b.roomLocked(why) {
-		b.dropBallastLocked()
+		b.shedBallastLocked(size - b.roomLocked(why) + startRoom)
 	}
 	if size > b.roomLocked(why) {
 		// A message that would never fit must not leave an empty store full.
@@ -150,23 +135,6 @@ func (b *budget) read() reading {
 	}
 	b.wanted = 0
 	return reading{volume: b.volume}
-}
-
-// layBallast writes the ballast file if it is missing and there is space to
-// spare. Its bytes are random so that a file system cannot compress them away.
-func layBallast(dir string, v volume) error {
-	path := filepath.Join(dir, ballastFile)
-	info, err := os.Stat(path)
-	whole := err == nil && info.Size() >= v.ballast()
-	if whole || v.free < v.reserve()+v.ballast() {
-		return nil
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.CopyN(file, rand.Reader, v.ballast())
-	return errors.Join(err, file.Close())
 }
 
 // An account is one connection's share of the writes in flight. It is nil for

@@ -20,13 +20,28 @@ func smallVolume(p *Provider) *atomic.Int64 {
 	free := new(atomic.Int64)
 	free.Store(60 << 20)
 	p.Embedded.measure = func(dir string) (volume, error) {
-		v := volume{size: 64 << 20, free: free.Load()}
-		if _, err := os.Stat(filepath.Join(dir, ballastFile)); err != nil {
-			v.free += v.ballast()
-		}
+		v := volume{size: 64 << 20}
+		v.free = free.Load() + v.ballast() - ballastIn(dir)
 		return v, nil
 	}
 	return free
+}
+
+func ballastIn(dir string) int64 {
+	info, err := os.Stat(filepath.Join(dir, ballastFile))
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
+func TestWhatFillsTheVolumeDoesNotGetAllTheBallast(t *testing.T) {
+	t.Parallel()
+	dir, full := t.TempDir(), volume{size: 64 << 20}
+	check(t, layBallast(dir, volume{size: full.size, free: full.size}))
+	b := &budget{dir: dir, limit: unlimited, stored: func() int64 { return 0 }, measure: func(string) (volume, error) { return full, nil }}
+	b.read()
+	expectEqual(t, "what is left of the ballast", ballastIn(dir), full.ballast()-full.floor())
 }
 
 func TestAFullStoreCanBeDrainedInEveryWay(t *testing.T) {
@@ -78,8 +93,7 @@ func TestAFullStoreCanBeDrainedInEveryWay(t *testing.T) {
 		free.Store(50 << 20)
 		awaitState(t, p, provider.StoreOK)
 		r.publish(source, body)
-		_, err := os.Stat(filepath.Join(p.Embedded.Dir, ballastFile))
-		check(t, err)
+		expectEqual(t, "the ballast", ballastIn(p.Embedded.Dir), 4<<20)
 	})
 }
 
