@@ -26,6 +26,13 @@ contestants:
     build: *build
     start: ../bin/broker-proxy --stack godwit --port ${port} --pprof ${pprof} --otel-sdk-disabled
     client: *client
+  # The same proxy, called by Godwit's client.
+  - name: Godwit both ends
+    build: *build
+    start: ../bin/broker-proxy --stack godwit --port ${port} --pprof ${pprof} --otel-sdk-disabled
+    client: >-
+      ../bin/broker-client --godwit --address ${address}
+      --concurrency ${concurrency} --warmup ${warmup} --duration ${duration}
   - name: gRPC C++
     build: make ../bin/broker-healthz ../bin/broker-client
     start: ../bin/broker-healthz ${address}
@@ -51,13 +58,13 @@ scenarios:
     client-args: --scenario heartbeat
     sweep: *workers
   - name: PublishOne
-    contestants: &publishers [direct AMQP, grpc-go, Godwit]
+    contestants: [direct AMQP, grpc-go, Godwit, Godwit both ends]
     metric: rate
     client-args: --scenario publish-one
     sweep: *workers
   # A Publish call per worker, with 1,000 messages unconfirmed in all.
   - name: Publish
-    contestants: *publishers
+    contestants: [direct AMQP, grpc-go, Godwit]
     metric: rate
     duration: 1s
     client-args: --scenario publish

@@ -1,6 +1,6 @@
-// Command client is the broker suite's load: a stock grpc-go client of the
-// proxy, or with no --address, a stock AMQP client of the broker itself. All
-// workers share one connection.
+// Command client is the broker suite's load: a gRPC client of the proxy, or with
+// no --address, a stock AMQP client of the broker itself. All workers share one
+// connection.
 package main
 
 import (
@@ -17,7 +17,10 @@ import (
 // over all its workers.
 const pipelineDepth = 1000
 
-var scenario = flag.String("scenario", "", "connect, check, heartbeat, publish-one or publish")
+var (
+	scenario = flag.String("scenario", "", "connect, check, heartbeat, publish-one or publish")
+	onGodwit = flag.Bool("godwit", false, "call the proxy with Godwit's client in place of grpc-go's")
+)
 
 // A publisher opens one worker's way of sending a message. Calling confirm
 // waits for the oldest message that is unconfirmed.

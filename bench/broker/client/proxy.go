@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/arkepb"
 )
 
@@ -28,7 +29,11 @@ type proxyClient struct {
 }
 
 func dialProxy(address string, node *broker) (*proxyClient, error) {
-	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	newClient := grpc.NewClient
+	if *onGodwit {
+		newClient = godwit.NewClientConn
+	}
+	conn, err := newClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		return nil, err
 	}

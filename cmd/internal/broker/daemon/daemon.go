@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -119,7 +120,13 @@ type daemon struct {
 	newServer func(ServerConfig) Server
 }
 
+// heapBallast is how much larger the heap is made to look. The proxy's live heap
+// is so small that it would be collected every few thousand messages. In
+// bench/broker, collecting less often saves a sixth of PublishOne's CPU.
+const heapBallast = 16 << 20
+
 func (d *daemon) run(ctx context.Context) (err error) {
+	defer runtime.KeepAlive(make([]byte, heapBallast))
 	if os.Getenv("ARKE_HPA_NAME") != "" {
 		d.log.Warn("ARKE_HPA_NAME has no effect; send SIGUSR1 or POST /admin/goaway when replicas are added")
 	}
