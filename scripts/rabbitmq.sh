@@ -7,6 +7,7 @@
 #   rabbitmq.sh kill      SIGKILL the node and keep its data; start resumes it
 #   rabbitmq.sh halt      the same with SIGTERM, which is a clean shutdown
 #   rabbitmq.sh status    exit 0 if the node is running
+#   rabbitmq.sh ctl ARGS  run rabbitmqctl on the node
 #   rabbitmq.sh exec CMD  run CMD with the node's ports in AMQP_PORT and the like
 #
 # GODWIT_RABBITMQ_DIR holds the node's data and node.env, from which tests
@@ -111,13 +112,18 @@ configure() {
 	echo '[rabbitmq_management,rabbitmq_stream,rabbitmq_stream_management].' >"$dir/enabled_plugins"
 }
 
-start() {
-	install_server
-	[[ -f $dir/node.env ]] || configure
+# name_node points Erlang's programs at this node alone.
+name_node() {
 	# shellcheck source=/dev/null
 	source "$dir/node.env"
 	export HOME=$dir ERL_EPMD_ADDRESS=127.0.0.1 ERL_EPMD_PORT=$EPMD_PORT
 	export RABBITMQ_NODENAME=${NODE_NAME:-godwit@localhost} RABBITMQ_DIST_PORT=$DISTRIBUTION_PORT
+}
+
+start() {
+	install_server
+	[[ -f $dir/node.env ]] || configure
+	name_node
 	export RABBITMQ_CONFIG_FILE=$dir/rabbitmq.conf RABBITMQ_ENABLED_PLUGINS_FILE=$dir/enabled_plugins
 	export RABBITMQ_MNESIA_BASE=$dir/data RABBITMQ_LOG_BASE=$dir/log RABBITMQ_PID_FILE=$dir/node.pid
 	# Spinning schedulers would take the CPU from whatever is being tested.
@@ -150,6 +156,11 @@ start) start ;;
 kill) end node KILL ;;
 halt) end node TERM ;;
 status) running node ;;
+ctl)
+	running node || fail "the node is not running; start it with \`make rabbitmq\`"
+	name_node
+	RABBITMQ_CTL_ERL_ARGS='-kernel inet_dist_use_interface {127,0,0,1}' exec rabbitmqctl "${@:2}"
+	;;
 exec)
 	running node || fail "the node is not running; start it with \`make rabbitmq\`"
 	set -a
@@ -163,5 +174,5 @@ stop)
 	# Only a directory that this script configured is deleted.
 	if [[ -f $dir/node.env ]]; then rm -rf "$dir"; fi
 	;;
-*) fail "usage: rabbitmq.sh install|start|stop|kill|halt|status|exec CMD" ;;
+*) fail "usage: rabbitmq.sh install|start|stop|kill|halt|status|ctl ARGS|exec CMD" ;;
 esac

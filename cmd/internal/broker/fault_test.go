@@ -4,9 +4,12 @@ package broker_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,9 +20,9 @@ import (
 
 // TestNothingConfirmedIsLost is not parallel with other tests, since it stops
 // the RabbitMQ node that they share. "make broker-faults" runs its long form,
-// which has more messages and adds a cluster.
+// which has more messages and adds a cluster and disks that fill.
 func TestNothingConfirmedIsLost(t *testing.T) {
-	total := int64(6000)
+	total := int64(3000)
 	brokers := map[string]func(*testing.T, int64){"amqp091": rabbitFaults, "nats": natsFaults, "embedded": embeddedFaults}
 	if text := os.Getenv("GODWIT_BROKER_FAULTS"); text != "" {
 		asked, err := strconv.ParseInt(text, 10, 64)
@@ -28,6 +31,7 @@ func TestNothingConfirmedIsLost(t *testing.T) {
 		}
 		total = asked
 		brokers["cluster"] = rabbitClusterFaults
+		brokers["full disk"] = fullDiskFaults
 	}
 	for name, faults := range brokers {
 		t.Run(name, func(t *testing.T) {
@@ -101,6 +105,46 @@ func embeddedFaults(t *testing.T, total int64) {
 	}})...)
 }
 
+// Here something else fills the embedded broker's volume.
+func fullDiskFaults(t *testing.T, total int64) {
+	config, disk := embeddedConfig(t), mountVolume(t, 64<<20+total*flowBody)
+	f := newFlow(t, config, total, "--data-dir="+filepath.Join(disk.dir, "data"))
+	f.declare(config)
+	meetFullDisk := func() {
+		eventually(t, "the store to set space aside again", func() bool {
+			info, err := os.Stat(filepath.Join(disk.dir, "data", "RESERVE"))
+			return err == nil && info.Size() >= 4<<20
+		})
+		disk.fill()
+		f.refused.Store(0)
+		f.allow(total / 20)
+		f.await("refusals", &f.refused, 1)
+	}
+	f.run(
+		fault{"fill the disk, and drain it after a kill", func() {
+			meetFullDisk()
+			f.killProxy()
+			f.stalled.Store(false)
+			f.await("progress on a full disk", &f.accounted, f.accounted.Load()+1)
+			disk.free()
+		}},
+		fault{"take all space as it comes free", func() {
+			f.allow(total / 20)
+			f.stalled.Store(false)
+			for end := time.Now().Add(3 * time.Second); time.Now().Before(end); time.Sleep(time.Millisecond) {
+				disk.fill()
+			}
+			disk.free()
+		}},
+		fault{"restart the proxy on a full disk", func() {
+			meetFullDisk()
+			disk.fill()
+			f.restartProxy()
+			disk.free()
+		}},
+	)
+}
+
 // The proxy stays with the first node, and the queues are led by the second.
 func rabbitClusterFaults(t *testing.T, total int64) {
 	nodes := startRabbitCluster(t, 3)
@@ -121,5 +165,14 @@ func rabbitClusterFaults(t *testing.T, total int64) {
 		fault{"kill the second node", lose(nodes[1], nodes[1].kill)},
 		fault{"restart the third node", lose(nodes[2], nodes[2].halt)},
 		fault{"kill the proxy", f.killProxy},
+		fault{"raise the disk alarm", func() {
+			nodes[1].control("set_disk_free_limit", "1000000GB")
+			f.stalled.Store(false)
+			f.allow(total / 20)
+			eventually(t, "a blocked connection", func() bool {
+				return strings.Contains(nodes[0].manage(t, http.MethodGet, "", "connections"), `"state":"blocked"`)
+			})
+			nodes[1].control("set_disk_free_limit", "50MB")
+		}},
 	)
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -35,6 +36,11 @@ func TestMain(m *testing.M) {
 	if role == "" {
 		// The parked command takes the broker's account from these.
 		if err := errors.Join(os.Setenv("BROKER_USERNAME", testUser), os.Setenv("BROKER_PASSWORD", testPassword)); err != nil {
+			panic(err)
+		}
+		// Most of these tests wait for a broker or a timer, so more of them than
+		// there are cores can run at once. The command line still has the last word.
+		if err := flag.Set("test.parallel", "8"); err != nil {
 			panic(err)
 		}
 		goleak.VerifyTestMain(m)

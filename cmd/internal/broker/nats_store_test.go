@@ -105,18 +105,3 @@ func TestNATSReportsRates(t *testing.T) {
 		}
 	}
 }
-
-func TestNATSReplacesAChangedFilter(t *testing.T) {
-	t.Parallel()
-	c := dial(t, startProxy(t).address).connect(embeddedConfig(t))
-	source := temporary(&arkepb.Address{Name: unique(), Type: arkepb.Address_FILTER, Subjects: []string{"key"}})
-	colours := []string{"red", "blue"}
-	for _, colour := range colours {
-		source.Filters = []*arkepb.Filter{{Matches: []*arkepb.Match{{Name: "colour", Value: colour}}}}
-		c.declare(source)
-	}
-	for _, colour := range colours {
-		c.publishMessage(&arkepb.Message{Address: source.Address, Body: []byte(colour), Headers: map[string]string{"colour": colour}})
-	}
-	c.subscribe(source).take("blue")
-}

@@ -67,10 +67,7 @@ func TestTheFirstReleasesMessagesSurviveAnUpgrade(t *testing.T) {
 		expectEqual(t, "the queue's count", c.stats(busyQueue).GetMessageCount(), 5)
 		s, retries := c.subscribe(busyQueue), make(map[string]string)
 		for range 4 {
-			if len(s.early) == 0 {
-				s.early = append(s.early, s.response().GetMsg())
-			}
-			message := s.expect(string(s.early[0].GetBody()))
+			message := s.delivery()
 			retries[string(message.GetBody())] = "retry " + message.GetHeaders()["x-retry-count"]
 			s.ack(message)
 		}

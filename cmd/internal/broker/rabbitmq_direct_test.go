@@ -121,24 +121,6 @@ func (c *client) replayInRabbit(source *arkepb.Source, ids ...string) int64 {
 	return response.GetReplayed()
 }
 
-// countTo returns the bodies "0", "1" and so on.
-func countTo(n int) []string {
-	bodies := make([]string, n)
-	for i := range bodies {
-		bodies[i] = strconv.Itoa(i)
-	}
-	return bodies
-}
-
-// anyDelivery returns the next delivery, whatever its body.
-func (s *call) anyDelivery() *arkepb.Message {
-	s.t.Helper()
-	if len(s.early) == 0 {
-		s.early = append(s.early, s.response().GetMsg())
-	}
-	return s.expect(string(s.early[0].GetBody()))
-}
-
 // takeEach acknowledges deliveries until it has had every body, in any order.
 func (s *call) takeEach(bodies []string) {
 	s.t.Helper()
@@ -147,7 +129,7 @@ func (s *call) takeEach(bodies []string) {
 		missing[body] = true
 	}
 	for len(missing) > 0 {
-		message := s.anyDelivery()
+		message := s.delivery()
 		delete(missing, string(message.GetBody()))
 		s.ack(message)
 	}

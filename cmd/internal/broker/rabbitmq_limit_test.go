@@ -33,7 +33,7 @@ func failOnce(t *testing.T, address string, config *arkepb.ConnectionConfigurati
 	c := dial(t, address).connect(config)
 	s := c.subscribe(source)
 	for range count {
-		s.anyDelivery()
+		s.delivery()
 	}
 	c.conn.Close()
 }
@@ -43,7 +43,7 @@ func TestRabbitWorkersThatLeaveFailNothing(t *testing.T) {
 	onOldAndNewQueues(t, nil, func(t *testing.T, config *arkepb.ConnectionConfiguration, source *arkepb.Source) {
 		clients := [...]*client{dial(t, startProxy(t).address).connect(config), dial(t, startProxy(t).address).connect(config)}
 		source.PrefetchCount = 100
-		bodies := countTo(50)
+		bodies := numbers(50)
 		clients[0].declare(source)
 		clients[0].publish(source.Address, bodies...)
 		for i, body := range bodies {
@@ -61,7 +61,7 @@ func TestRabbitReleaseKeepsTheOrder(t *testing.T) {
 	config, p, source := rabbitConfig(t), startProxy(t), queue(nil)
 	source.SingleActiveConsumer, source.PrefetchCount = true, 3
 	c := dial(t, p.address).connect(config)
-	active, bodies := c.subscribe(source), countTo(20)
+	active, bodies := c.subscribe(source), numbers(20)
 	c.publish(source.Address, bodies...)
 	for _, body := range bodies {
 		standby := c.subscribe(source)
@@ -122,7 +122,7 @@ func TestRabbitDeadLettersAtTheDeliveryLimit(t *testing.T) {
 
 func TestRabbitKeepsMessagesThroughCrashesOfTheProxy(t *testing.T) {
 	onOldAndNewQueues(t, nil, func(t *testing.T, config *arkepb.ConnectionConfiguration, source *arkepb.Source) {
-		c, bodies := dial(t, startProxy(t).address).connect(config), countTo(5)
+		c, bodies := dial(t, startProxy(t).address).connect(config), numbers(5)
 		c.declare(source)
 		c.publish(source.Address, bodies...)
 		// The 21st return is the one at which RabbitMQ would drop them.
@@ -130,7 +130,7 @@ func TestRabbitKeepsMessagesThroughCrashesOfTheProxy(t *testing.T) {
 			doomed := startProcess(t, "proxy", proxyFlags(t, []string{"--max-acquired-count=100"})...)
 			s := dial(t, doomed.address).connect(config).subscribe(source)
 			for range bodies {
-				s.anyDelivery()
+				s.delivery()
 			}
 			doomed.kill()
 		}
@@ -145,7 +145,7 @@ func TestRabbitParksWhatAFullQueueWouldDrop(t *testing.T) {
 	source.PrefetchCount = 1
 	openSideDoor(t, config).declareAsReleased(source)
 	c := dial(t, p.address).connect(config)
-	c.publish(source.Address, countTo(30)...)
+	c.publish(source.Address, numbers(30)...)
 	node.manage(t, http.MethodPut, `{"pattern":"quorum$","definition":{"max-length":1,"overflow":"reject-publish"}}`, "policies", config.Tenant, "operator")
 	eventually(t, "a full queue", func() bool {
 		_, err := c.producer.PublishOne(c.ctx, &arkepb.Message{Address: source.Address})
@@ -207,9 +207,9 @@ func TestRabbitParksUnreadableHeadersAlone(t *testing.T) {
 		headers["kept"] = "yes"
 		door.publish(source.Address.Name, "key", headers, fmt.Sprint("odd ", i))
 	}
-	c.publish(source.Address, countTo(30)...)
+	c.publish(source.Address, numbers(30)...)
 	s := c.subscribe(source)
-	s.take(countTo(30)...)
+	s.take(numbers(30)...)
 
 	c.awaitParkedInRabbit(source, len(unreadable))
 	// Listing many times must neither reorder them nor use them up.

@@ -3,7 +3,6 @@ package broker_test
 import (
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -21,8 +20,8 @@ type privateRabbit struct {
 	rabbitNode
 	t   *testing.T
 	dir string
-	// name is what the management API calls the node.
-	name string
+	// seed is the directory of the node that it joins, if any.
+	seed string
 }
 
 // startPrivateRabbit starts a node, which takes several seconds.
@@ -40,9 +39,9 @@ func startRabbitCluster(t *testing.T, size int) []*privateRabbit {
 	var nodes []*privateRabbit
 	seed := ""
 	for range size {
-		node := &privateRabbit{t: t, dir: filepath.Join(t.TempDir(), "node")}
+		node := &privateRabbit{t: t, dir: filepath.Join(t.TempDir(), "node"), seed: seed}
 		t.Cleanup(func() { node.script("stop") })
-		node.script("start", "GODWIT_RABBITMQ_JOIN="+seed)
+		node.script("start")
 		node.readSettings()
 		nodes = append(nodes, node)
 		seed = nodes[0].dir
@@ -55,12 +54,12 @@ func startRabbitCluster(t *testing.T, size int) []*privateRabbit {
 	return nodes
 }
 
-func (n *privateRabbit) script(command string, environment ...string) {
+func (n *privateRabbit) script(args ...string) {
 	n.t.Helper()
-	script := exec.Command(rabbitScript, command)
-	script.Env = append(append(os.Environ(), "GODWIT_RABBITMQ_DIR="+n.dir), environment...)
+	script := exec.Command(rabbitScript, args...)
+	script.Env = append(os.Environ(), "GODWIT_RABBITMQ_DIR="+n.dir, "GODWIT_RABBITMQ_JOIN="+n.seed)
 	if output, err := script.CombinedOutput(); err != nil {
-		n.t.Fatalf("rabbitmq.sh %s: %v\n%s", command, err, output)
+		n.t.Fatalf("rabbitmq.sh %s: %v\n%s", args, err, output)
 	}
 }
 
@@ -71,9 +70,6 @@ func (n *privateRabbit) readSettings() {
 	ports := map[string]*int{"AMQP_PORT": &n.port, "STREAM_PORT": &n.streamPort, "MANAGEMENT_PORT": &n.adminPort}
 	for line := range strings.FieldsSeq(string(text)) {
 		name, value, _ := strings.Cut(line, "=")
-		if name == "NODE_NAME" {
-			n.name = value
-		}
 		if port := ports[name]; port != nil {
 			*port, err = strconv.Atoi(value)
 			check(n.t, err)
@@ -90,8 +86,8 @@ func (n *privateRabbit) kill() { n.script("kill") }
 // resume starts the node again after halt or kill.
 func (n *privateRabbit) resume() { n.script("start") }
 
-// streamFlag is what a proxy needs to reach this node's streams.
-func (n *privateRabbit) streamFlag() string { return fmt.Sprint("--stream-port=", n.streamPort) }
+// control runs rabbitmqctl.
+func (n *privateRabbit) control(args ...string) { n.script(append([]string{"ctl"}, args...)...) }
 
 // config makes a virtual host. For another member of the same cluster, change
 // the port in a copy.

@@ -37,11 +37,11 @@ func TestRabbitAppliesANewDeadLetterAddress(t *testing.T) {
 			c.declare(source)
 			source.Options = map[string]string{"DeadLetterAddress": "dead"}
 			s := c.subscribe(source)
-			c.publish(source.Address, countTo(10)...)
-			for _, body := range countTo(10) {
+			c.publish(source.Address, numbers(10)...)
+			for _, body := range numbers(10) {
 				s.nack(s.expect(body), 0)
 			}
-			c.subscribe(deadLetters(source)).take(countTo(10)...)
+			c.subscribe(deadLetters(source)).take(numbers(10)...)
 		}
 	})
 }
@@ -116,13 +116,13 @@ func TestRabbitRecreatedStreamIsAnError(t *testing.T) {
 			writer.declare(source)
 			writer.publish(source.Address, "early")
 			s := dial(t, p.address).connect(config).subscribe(source)
-			writer.publish(source.Address, countTo(counts.read)...)
-			s.take(countTo(counts.read)...)
+			writer.publish(source.Address, numbers(counts.read)...)
+			s.take(numbers(counts.read)...)
 
 			link.setDown(true)
 			node.manage(t, http.MethodDelete, "", "queues", config.Tenant, "log")
 			door.declare("log", "unused", "key", amqp.Table{"x-queue-type": "stream"})
-			for _, body := range append([]string{"early"}, countTo(counts.refilled)...) {
+			for _, body := range append([]string{"early"}, numbers(counts.refilled)...) {
 				door.publish("", "log", nil, body)
 			}
 			link.setDown(false)
@@ -153,7 +153,7 @@ func TestRabbitHoldsBackDeliveriesBeyondTheirBytes(t *testing.T) {
 	t.Parallel()
 	c, source := dial(t, startProxy(t, "--max-held-size=256KiB").address).connect(rabbitConfig(t)), queue(nil)
 	source.PrefetchCount = 100
-	s, bodies := c.subscribe(source), countTo(20)
+	s, bodies := c.subscribe(source), numbers(20)
 	for i := range bodies {
 		bodies[i] += strings.Repeat(".", 100<<10)
 		c.publishMessage(&arkepb.Message{Address: source.Address, Headers: map[string]string{"kept": "yes"}, Body: []byte(bodies[i])})

@@ -113,7 +113,7 @@ func TestRabbitUpgradeWithMessagesInFlight(t *testing.T) {
 func TestRabbitRetriesAndDeadLettersSurviveARestart(t *testing.T) {
 	t.Parallel()
 	const delay = 6
-	node, p, bodies := startPrivateRabbit(t), startProxy(t), countTo(20)
+	node, p, bodies := startPrivateRabbit(t), startProxy(t), numbers(20)
 	config := node.config()
 	c, door := dial(t, p.address).connect(config), openSideDoor(t, config)
 
@@ -141,7 +141,7 @@ func TestRabbitRetriesAndDeadLettersSurviveARestart(t *testing.T) {
 	time.Sleep(time.Until(due))
 	node.resume()
 	c = dial(t, p.address).connect(config)
-	c.subscribe(sources[0]).takeEach(append(countTo(20), "from the release"))
+	c.subscribe(sources[0]).takeEach(append(numbers(20), "from the release"))
 	for _, source := range append(sources[1:], deadLetters(perishable)) {
 		c.subscribe(source).takeEach(bodies)
 	}
@@ -152,9 +152,9 @@ func TestRabbitRetriesOfADeletedQueueHoldUpNoOthers(t *testing.T) {
 	node, config, shop := needRabbit(t), rabbitConfig(t), topic("shop", "key")
 	c, gone, kept := dial(t, startProxy(t).address).connect(config), temporary(shop), temporary(topic("shop", "other"))
 	s := c.subscribe(gone)
-	c.publish(shop, countTo(60)...)
+	c.publish(shop, numbers(60)...)
 	for range 60 {
-		s.nack(s.anyDelivery(), 3)
+		s.nack(s.delivery(), 3)
 	}
 	node.manage(t, http.MethodDelete, "", "queues", config.Tenant, gone.Name)
 
