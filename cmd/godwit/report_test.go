@@ -84,11 +84,12 @@ func TestPodsOfTheJobMergeIntoOneReport(t *testing.T) {
 	server := loadtest.Start(t, loadtest.Options{})
 	start := time.Now().Add(time.Second)
 	args, config := jobPod(t, start)
-	args = slices.Concat(args, []string{"--config", loadtest.File(t, "load.yaml", config),
-		"--warm-up=0", "--duration=300ms", "--duration-stop=wait", "--rps=100", server.Address})
+	dir := filepath.Dir(loadtest.File(t, "load.yaml", config))
+	args = slices.Concat(args, []string{"--warm-up=0", "--duration=300ms", "--duration-stop=wait", "--rps=100", server.Address})
 	var pods []*process
 	for _, index := range []string{"0", "1", "2"} {
 		pod := newProcess(t, args...)
+		pod.Dir = dir
 		pod.Env = append(pod.Env, "JOB_COMPLETION_INDEX="+index)
 		pods = append(pods, pod.start())
 	}

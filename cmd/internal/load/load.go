@@ -28,6 +28,10 @@ type Env struct {
 	// Started is called when connections are up and the warm-up is over, and
 	// Stopped when the last counted call has ended.
 	Started, Stopped func()
+	// OnReply is shown every reply message, those of the warm-up included, in
+	// the run's codec and with the number of its request. Many goroutines call
+	// it at once, and it must neither change the bytes nor block.
+	OnReply func(request int64, reply []byte)
 }
 
 // Test is a load test that is ready to run. Close it when done.
@@ -47,6 +51,7 @@ type Test struct {
 func Prepare(ctx context.Context, c config.Config, env Env) (*Test, error) {
 	t := &Test{config: c, env: env}
 	t.target = NewTarget(&t.config)
+	t.runner.OnReply = env.OnReply
 	if t.env.Stdin == nil {
 		t.env.Stdin = io.MultiReader()
 	}

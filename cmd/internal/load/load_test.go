@@ -27,12 +27,16 @@ const echo = "godwit.echo.v1.Echo/"
 
 var callKinds = []string{"Unary", "ServerStream", "ClientStream", "Bidi"}
 
-// configure parses flags, which are split at spaces, for plaintext calls of Unary.
+// configure parses flags, which are split at spaces, for plaintext calls.
+// The method is Unary unless they name one or a config file.
 func configure(tb testing.TB, host, flags string) config.Config {
 	tb.Helper()
 	set := pflag.NewFlagSet("load", pflag.ContinueOnError)
 	given := config.AddFlags(set)
-	if err := set.Parse(strings.Fields("--insecure --call " + echo + "Unary " + flags)); err != nil {
+	if !strings.Contains(flags, "--call ") && !strings.Contains(flags, "--config ") {
+		flags += " --call " + echo + "Unary"
+	}
+	if err := set.Parse(strings.Fields("--insecure " + flags)); err != nil {
 		tb.Fatal(err)
 	}
 	c, _, err := given.Resolve(host)
@@ -243,4 +247,28 @@ func TestStartAtWaitsAndProgressShows(t *testing.T) {
 	loadtest.WantText(t, stderr.String(), " calls ", " 0 errors")
 	res = run(t, server.Address, "-n 1 --start-at 2020-01-01T00:00:00Z")
 	loadtest.WantText(t, fmt.Sprint(res.Warnings), "after start-at")
+}
+
+func TestTotalOfZeroRunsUntilInterruptedAndShowsEveryReply(t *testing.T) {
+	t.Parallel()
+	server := loadtest.Start(t, loadtest.Options{CountOnly: true})
+	ctx, interrupt := context.WithCancel(t.Context())
+	var replies atomic.Int64
+	c := configure(t, server.Address, `-n 0 -c 2 --duration-stop wait -d {"text":"a","count":2} --call `+echo+"ServerStream")
+	test, err := load.Prepare(ctx, c, load.Env{OnReply: func(_ int64, reply []byte) {
+		if string(reply) != "\x12\x01a\x18\x02" {
+			t.Errorf("the reply is %q", reply)
+		}
+		if replies.Add(1) == 4*config.DefaultTotal {
+			interrupt()
+		}
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer test.Close()
+	res, err := test.Run(ctx)
+	if err != nil || res.EndReason != result.EndCancel || replies.Load() != 2*res.Count || res.Timeline.Points[0].Workers != 2 {
+		t.Errorf("%v; ended %s with %d replies to %d calls; %+v", err, res.EndReason, replies.Load(), res.Count, res.Timeline.Points[0])
+	}
 }

@@ -37,7 +37,8 @@ type Config struct {
 	EnableCompression                      bool
 	MaxRecvMessageSize, MaxSendMessageSize int
 
-	Total                 int // 0 means not set: DefaultTotal, or as many as fit the duration
+	Total                 int  // 0 means not set: DefaultTotal, or as many as fit the duration
+	Endless               bool // --total 0 was given: without a duration, run until interrupted
 	Concurrency           int
 	RPS                   int
 	Async                 bool
@@ -100,14 +101,14 @@ func Default() Config {
 }
 
 // Limits returns the number of calls and the time after which the run stops.
-// Zero means no such limit; at least one is set.
+// Zero means no such limit.
 func (c *Config) Limits() (calls int, length time.Duration) {
 	switch {
 	case c.MaxDuration > 0:
 		return c.Total, c.MaxDuration
 	case c.Duration > 0:
 		return 0, c.Duration
-	case c.Total > 0:
+	case c.Total > 0, c.Endless:
 		return c.Total, 0
 	}
 	return DefaultTotal, 0

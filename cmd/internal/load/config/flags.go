@@ -1,6 +1,8 @@
 package config
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/pflag"
@@ -31,6 +33,7 @@ func addFlags(set *pflag.FlagSet, settings []setting) *Flags {
 	f := new(Flags)
 	set.SortFlags = false
 	set.StringVar(&f.file, "config", "", "JSON, TOML or YAML `file` whose keys are the long flag names")
+	RefuseRepeats(set, "config")
 	for _, s := range settings {
 		if s.name == hostKey {
 			continue
@@ -63,6 +66,9 @@ func (f *Flags) Resolve(host string) (c Config, warnings []string, err error) {
 			return c, warnings, err
 		}
 	}
+	if slices.ContainsFunc(f.given, func(a assignment) bool { return a.name == "total" }) {
+		c.Endless = c.Total == 0
+	}
 	if host != "" {
 		c.Host = host
 	}
@@ -83,6 +89,14 @@ func (v *flagValue) Set(text string) error {
 	if v.negated {
 		text = strconv.FormatBool(v.String() != "true")
 	}
+	// A list keeps every value, and --no-FLAG exists to undo a boolean.
+	_, collects := v.setting.value.(*listValue)
+	single := !collects && v.Type() != "bool"
+	for _, earlier := range v.flags.given {
+		if single && earlier.name == v.setting.name && earlier.text != text {
+			return repeated(earlier.text)
+		}
+	}
 	v.flags.given = append(v.flags.given, assignment{v.setting.name, text})
 	return nil
 }
@@ -94,4 +108,30 @@ func (v *flagValue) Type() string {
 		return "bool"
 	}
 	return "value"
+}
+
+// RefuseRepeats makes it an error to give one of the named flags two values,
+// where pflag would keep the last in silence.
+func RefuseRepeats(set *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flag := set.Lookup(name)
+		flag.Value = &singleValue{Value: flag.Value}
+	}
+}
+
+type singleValue struct {
+	pflag.Value
+	given *string
+}
+
+func (v *singleValue) Set(text string) error {
+	if v.given != nil && *v.given != text {
+		return repeated(*v.given)
+	}
+	v.given = &text
+	return v.Value.Set(text)
+}
+
+func repeated(earlier string) error {
+	return fmt.Errorf("the flag cannot be repeated, and is already %q", earlier)
 }

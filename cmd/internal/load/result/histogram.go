@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"time"
@@ -153,6 +154,18 @@ func (h Histogram) count() (n int64) {
 		n += b.count
 	}
 	return n
+}
+
+// Buckets yields the inclusive upper bound and the count of each bucket that
+// holds a value, in ascending order.
+func (h Histogram) Buckets() iter.Seq2[time.Duration, int64] {
+	return func(yield func(time.Duration, int64) bool) {
+		for _, b := range h.buckets {
+			if !yield(b.upper, b.count) {
+				return
+			}
+		}
+	}
 }
 
 // IsZero reports whether h holds no values.

@@ -13,7 +13,7 @@ import (
 // MaxMergedDetails is how many calls a merged result lists one by one.
 const MaxMergedDetails = 1_000_000
 
-// Merge combines runs that loaded one method together. Counts and histograms
+// Merge combines runs that sent the same load together. Counts and histograms
 // add up, so the percentiles are those one generator would have reported.
 // Total runs from the earliest start to the latest end. Errors call each run
 // by its entry in names.
@@ -51,6 +51,9 @@ func Merge(names []string, runs []*Result) (*Result, error) {
 	if latestStart >= earliestEnd {
 		m.Warnings = append(m.Warnings, "the runs did not all overlap, so the rate is an average that includes the gaps; start them together with --start-at")
 	}
+	for _, r := range runs {
+		m.Timeline.addLevels(&r.Timeline, r.Start.Sub(m.Start))
+	}
 	m.Date = m.Start.Add(m.Total).Truncate(time.Second)
 	slices.SortStableFunc(m.Details, func(a, b Detail) int { return a.Timestamp.Compare(b.Timestamp) })
 	m.Details = m.Details[:min(len(m.Details), MaxMergedDetails)]
@@ -64,13 +67,20 @@ func mergeable(r *Result, earlier []*Result, names []string) error {
 		return errors.New("a ghz result has no full histogram, so it can be shown but not merged")
 	case r.Start.IsZero():
 		return errors.New("start is missing")
-	case r.Latency != nil && r.Latency.Histogram.IsZero(), r.DueLatency != nil && r.DueLatency.Histogram.IsZero():
-		return errors.New("the hdr histogram is missing")
+	}
+	for _, l := range r.distributions() {
+		if l.Histogram.IsZero() {
+			return errors.New("the hdr histogram is missing")
+		}
 	}
 	for i, other := range earlier {
 		switch {
+		case !slices.EqualFunc(r.Steps, other.Steps, samePart), !slices.EqualFunc(r.Scenarios, other.Scenarios, samePart):
+			return fmt.Errorf("its scenarios or their steps differ from those of %s", names[i])
 		case canonicalCall(r.Options.Call) != canonicalCall(other.Options.Call):
 			return fmt.Errorf("calls %s, but %s calls %s", r.Options.Call, names[i], other.Options.Call)
+		case !slices.EqualFunc(r.Expectations, other.Expectations, sameExpectation):
+			return fmt.Errorf("its expectations differ from those of %s", names[i])
 		case r.Options.CountErrors != other.Options.CountErrors:
 			return fmt.Errorf("count-errors differs from %s, so their latencies mean different things", names[i])
 		case r.Options.Paced() != other.Options.Paced():
@@ -89,6 +99,8 @@ func (r *Result) add(run *Result, offset time.Duration) {
 	r.Skipped += run.Skipped
 	r.CutOff += run.CutOff
 	r.Unsent += run.Unsent
+	r.Setup += run.Setup
+	r.Unmet += run.Unmet
 	if run.EndReason != EndNormal && r.EndReason != EndCancel {
 		r.EndReason = run.EndReason
 	}
@@ -103,11 +115,15 @@ func (r *Result) add(run *Result, offset time.Duration) {
 		r.Latency = merged(r.Latency, new(*run.Latency))
 	}
 	r.DueLatency = merged(r.DueLatency, run.DueLatency)
-	if run.Messages != nil {
-		r.Messages = cmp.Or(r.Messages, new(Messages))
-		r.Messages.Sent += run.Messages.Sent
-		r.Messages.Received += run.Messages.Received
+	r.CutOffLatency = merged(r.CutOffLatency, run.CutOffLatency)
+	r.Messages = r.Messages.Plus(run.Messages)
+	r.Scenarios = addParts(r.Scenarios, run.Scenarios)
+	r.Steps = addParts(r.Steps, run.Steps)
+	r.Expectations = addExpectations(r.Expectations, run.Expectations)
+	for _, stall := range run.Stalls {
+		r.Stalls = append(r.Stalls, Stall{At: offset + stall.At, Length: stall.Length})
 	}
+	r.Stalls = LongestStalls(r.Stalls)
 	r.Generator.CPU += run.Generator.CPU
 	r.Generator.Cores += run.Generator.Cores
 	r.Generator.Busy = max(r.Generator.Busy, run.Generator.Busy)

@@ -93,8 +93,8 @@ func (r *Result) check() error {
 	if t := r.Timeline; len(t.Points) > maxPoints || len(t.Points) > 0 && t.Interval < FirstInterval {
 		return fmt.Errorf("timeline: expected at most %d points, at least %s apart", maxPoints, FirstInterval)
 	}
-	for name, l := range map[string]*Latency{"latency": r.Latency, "dueLatency": r.DueLatency} {
-		if l != nil && !l.Histogram.IsZero() && l.Histogram.count() != l.Count {
+	for name, l := range r.distributions() {
+		if !l.Histogram.IsZero() && l.Histogram.count() != l.Count {
 			return fmt.Errorf("%s: count is %d, but its histogram holds %d calls", name, l.Count, l.Histogram.count())
 		}
 	}

@@ -45,6 +45,18 @@ type Result struct {
 	Unsent  int64     `json:"unsent"`           // due under a fixed rate, but not begun when the run ended
 	Merged  int       `json:"merged,omitempty"` // the number of runs in a merged result
 
+	Setup int64 `json:"setup,omitempty"` // calls of the workers' setup, which are in no other figure
+	Unmet int64 `json:"unmet,omitempty"` // calls in Count that failed an expectation
+
+	Scenarios    []Part        `json:"scenarios,omitempty"`
+	Steps        []Part        `json:"steps,omitempty"` // of all scenarios, in their order
+	Expectations []Expectation `json:"expectations,omitempty"`
+	Stalls       []Stall       `json:"stalls,omitempty"`
+
+	// CutOffLatency is how long the cut-off calls had waited since they were
+	// sent. It is nil when the run was told to ignore them.
+	CutOffLatency *Latency `json:"cutOffLatency,omitempty"`
+
 	Latency    *Latency  `json:"latency,omitempty"`    // from when each call was sent
 	DueLatency *Latency  `json:"dueLatency,omitempty"` // from when each call was due; only at a fixed rate
 	Messages   *Messages `json:"messages,omitempty"`   // only for streams
@@ -90,14 +102,8 @@ type Detail struct {
 	Latency   time.Duration `json:"latency"`
 	Error     string        `json:"error"`
 	Status    string        `json:"status"`
-}
-
-// Messages counts the messages of the reported streams.
-type Messages struct {
-	Sent              int64   `json:"sent"`
-	Received          int64   `json:"received"`
-	SentPerSecond     float64 `json:"sentPerSecond"`
-	ReceivedPerSecond float64 `json:"receivedPerSecond"`
+	Step      string        `json:"step,omitempty"`  // a Part's name
+	Unmet     bool          `json:"unmet,omitempty"` // it failed an expectation
 }
 
 // Generator is what the run cost the load generator itself.

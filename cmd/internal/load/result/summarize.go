@@ -12,8 +12,12 @@ var percentages = []int{10, 25, 50, 75, 90, 95, 99}
 func (r *Result) Summarize() {
 	if seconds := r.Total.Seconds(); seconds > 0 {
 		r.RPS = float64(r.Count) / seconds
-		if m := r.Messages; m != nil {
-			m.SentPerSecond, m.ReceivedPerSecond = float64(m.Sent)/seconds, float64(m.Received)/seconds
+		r.Messages.setRates(seconds)
+		for _, parts := range [][]Part{r.Scenarios, r.Steps} {
+			for i := range parts {
+				parts[i].RPS = float64(parts[i].Count) / seconds
+				parts[i].Messages.setRates(seconds)
+			}
 		}
 	}
 	if calls := r.Calls(); calls > 0 {

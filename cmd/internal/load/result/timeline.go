@@ -21,7 +21,14 @@ type Timeline struct {
 type Point struct {
 	Count   int64    `json:"count"`
 	Errors  int64    `json:"errors"`
+	Unmet   int64    `json:"unmet,omitempty"` // calls that failed an expectation
 	Latency *Latency `json:"latency,omitempty"`
+
+	// These two are what the schedules asked for, as means over the interval.
+	// They are set last, since Add does not keep them. With scenarios the rate
+	// counts runs, while Count counts calls.
+	TargetRate float64 `json:"targetRate,omitempty"` // per second; 0 without a fixed rate
+	Workers    float64 `json:"workers,omitempty"`
 }
 
 // Add counts p in the interval that holds the time at.
@@ -48,7 +55,20 @@ func (t *Timeline) widen() {
 func (p *Point) add(other Point) {
 	p.Count += other.Count
 	p.Errors += other.Errors
+	p.Unmet += other.Unmet
 	p.Latency = merged(p.Latency, other.Latency)
+}
+
+// addLevels adds the target rate and workers of a run that began at offset,
+// and whose points t has counted already.
+func (t *Timeline) addLevels(run *Timeline, offset time.Duration) {
+	share := float64(run.Interval) / float64(t.Interval)
+	for i, p := range run.Points {
+		middle := offset + time.Duration(i)*run.Interval + run.Interval/2
+		sum := &t.Points[middle/t.Interval]
+		sum.TargetRate += share * p.TargetRate
+		sum.Workers += share * p.Workers
+	}
 }
 
 // DetailTimeline works out a timeline from Details, for a ghz result.

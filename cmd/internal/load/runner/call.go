@@ -24,6 +24,7 @@ type caller struct {
 	builder *payload.Builder
 	reply   payload.Reply
 	kind    grpc.StreamDesc
+	number  int64 // of the request in flight
 }
 
 // outcome is one finished call. Times are from the start of the run.
@@ -59,25 +60,36 @@ func (c *caller) call(w *worker, t ticket) {
 		r.fail(fmt.Errorf("request %d: %w", number, err))
 		return
 	}
-	c.reply.Keep, c.reply.Bytes = r.sample.wants(number), nil
+	c.reply.Keep, c.reply.Bytes = r.OnReply != nil || r.sample.wants(number), nil
+	c.number = number
 
 	o := outcome{due: t.due, begin: time.Since(r.start)}
 	if c.kind.ClientStreams || c.kind.ServerStreams {
 		o.sent, o.received, o.err = c.stream(w.conn, &request)
 	} else if o.err = c.unary(w.conn, &request, o.begin); o.err == nil {
 		o.received = 1
+		c.took(1)
 	}
 	o.end = time.Since(r.start)
 
 	o.cutOff = o.err != nil && r.calls.Err() != nil && status.Code(o.err) == codes.Canceled
 	r.record.add(&o)
-	if o.received > 0 && r.sample.wants(number) {
-		r.sample.offer(number, c.reply.Bytes)
-	}
 	if r.Log != nil {
 		r.Log.Debug("call", "request", number, "worker", w.id, "latency", o.end-o.begin, "status", status.Code(o.err).String(),
 			"message", status.Convert(o.err).Message(), "cutOff", o.cutOff)
 	}
+}
+
+// took shows the call's latest reply, its nth, to whatever wants it.
+func (c *caller) took(nth int64) {
+	r := c.run
+	if nth == 1 && r.sample.wants(c.number) {
+		r.sample.offer(c.number, c.reply.Bytes)
+	}
+	if r.OnReply != nil {
+		r.OnReply(c.number, c.reply.Bytes)
+	}
+	c.reply.Keep = r.OnReply != nil
 }
 
 func withMetadata(ctx context.Context, request *payload.Request) context.Context {
@@ -206,7 +218,7 @@ func (c *caller) receive(stream grpc.ClientStream) (received int64, err error) {
 			return received, err
 		}
 		received++
-		c.reply.Keep = false
+		c.took(received)
 		if !c.kind.ServerStreams {
 			return received, nil
 		}

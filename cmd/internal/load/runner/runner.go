@@ -32,6 +32,11 @@ type Runner struct {
 	Progress func(Snapshot) // if set, is called every ProgressInterval
 	Stopped  func()         // if set, is called when the last call of a run has ended
 
+	// OnReply, if set, is shown every reply message in the run's codec, with
+	// the number of its request. Many goroutines call it at once, and it must
+	// neither change the bytes nor block.
+	OnReply func(request int64, reply []byte)
+
 	firstNumber int64
 	sample      replySample
 }
@@ -113,9 +118,21 @@ func (rn *Runner) Run(ctx context.Context, c *config.Config) (*result.Result, er
 	if !rn.Method.IsStreamingClient() && !rn.Method.IsStreamingServer() {
 		res.Messages = nil
 	}
+	addLevels(&res.Timeline, c)
 	assess(res, c, cpu, &pace)
 	res.Summarize()
 	return res, end.err
+}
+
+// addLevels writes into each point what the schedules asked for at its time.
+func addLevels(t *result.Timeline, c *config.Config) {
+	rate, _ := c.Rate()
+	workers := c.WorkerCount()
+	for i := range t.Points {
+		from := time.Duration(i) * t.Interval
+		t.Points[i].TargetRate = rate.Mean(from, from+t.Interval)
+		t.Points[i].Workers = workers.Mean(from, from+t.Interval)
+	}
 }
 
 // ending is why and when a run stopped beginning calls.

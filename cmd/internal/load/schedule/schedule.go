@@ -56,6 +56,18 @@ func (r Ramp) At(t time.Duration) (level int64, until time.Duration) {
 	return level, until
 }
 
+// Mean returns the mean level from one time of the run until a later one.
+func (r Ramp) Mean(from, to time.Duration) float64 {
+	var sum float64
+	for t := from; t < to; {
+		level, until := r.At(t)
+		until = min(until, to)
+		sum += float64(level) * float64(until-t)
+		t = until
+	}
+	return sum / float64(to-from)
+}
+
 func (r Ramp) stepped(t time.Duration) (int64, time.Duration) {
 	// A falling ramp with no end stops at 1, or the run could never finish.
 	last := int64(1)
