@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 
 	"google.golang.org/grpc/credentials"
 
@@ -40,6 +41,18 @@ func WithHTTPGet() DialOption {
 // is "/twirp".
 func WithTwirpPrefix(prefix string) DialOption {
 	return caller.OptionFunc(func(c *caller.Config) { c.Wire.TwirpPrefix = &prefix })
+}
+
+// WithPathPrefix puts prefix, such as "/api", before the path of every call, for
+// a server that is mounted below the root of its host. It applies to every
+// protocol, and goes before Twirp's own prefix. Interceptors, stats handlers and
+// service configs still see the method's name alone.
+func WithPathPrefix(prefix string) DialOption {
+	if strings.ContainsFunc(prefix, func(r rune) bool { return r <= ' ' || r > '~' || r == '?' || r == '#' }) {
+		return badDialOption("WithPathPrefix: %q has a character that a path must percent-encode", prefix)
+	}
+	prefix = strings.TrimSuffix("/"+strings.Trim(prefix, "/"), "/")
+	return caller.OptionFunc(func(c *caller.Config) { c.Wire.PathPrefix = prefix })
 }
 
 // WithTLSConfig secures connections with TLS, in place of

@@ -67,6 +67,7 @@ func (c *Config) Apply(o Option) {
 type Wire struct {
 	Protocol             int // a godwit.Protocol
 	TwirpPrefix          *string
+	PathPrefix           string // empty, or with a slash at its start and none at its end
 	HTTP1, HTTPGet, Lean bool
 	InProcess            func() (net.Conn, error)
 	TLS                  *tls.Config

@@ -28,7 +28,7 @@ func (a *attempt) prepare(picked metadata.MD, fields []stream.Field, o *protocol
 	}
 	a.host = authority
 	opener, err := c.client.openers.get(c.client.cfg.Protocol, &protocol.Shape{
-		Method: c.method, Kind: c.kind,
+		Method: c.method, PathPrefix: c.client.cfg.Wire.PathPrefix, Kind: c.kind,
 		Scheme: a.conn.Scheme, Authority: authority, UserAgent: c.client.cfg.Channel.UserAgent,
 		Codec: c.subtype, Compression: c.compression, Accept: c.accept(),
 		DeclaredFree: c.witness != nil && c.witness.DeclaredFree,

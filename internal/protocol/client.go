@@ -26,6 +26,7 @@ type Client interface {
 // A Shape is what stays the same from one call of a method to the next.
 type Shape struct {
 	Method                       string // "/package.Service/Method"
+	PathPrefix                   string // goes before the protocol's own path
 	Kind                         Kind
 	Scheme, Authority, UserAgent string
 	// Codec is the content subtype in lower case; "" means protobuf.

@@ -41,7 +41,7 @@ func (c Client) Prepare(s protocol.Shape) (protocol.Opener, error) {
 		p.form = unaryForm
 	}
 	p.dialect = unary.Dialect{MediaType: p.form.typePrefix + p.codec, ParseError: parseError}
-	head := stream.Head{Method: http.MethodGet, Scheme: s.Scheme, Authority: s.WebAuthority(), Path: s.Method, Fields: []stream.Field{
+	head := stream.Head{Method: http.MethodGet, Scheme: s.Scheme, Authority: s.WebAuthority(), Path: s.PathPrefix + s.Method, Fields: []stream.Field{
 		{Name: "user-agent", Value: s.UserAgent},
 		{Name: p.form.acceptField, Value: cmp.Or(s.Accept, "identity")},
 	}}

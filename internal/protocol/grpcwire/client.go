@@ -40,7 +40,7 @@ func RequestHead(s protocol.Shape, base string, extra ...stream.Field) *stream.H
 	if s.Accept != "" {
 		fields = append(fields, stream.Field{Name: "grpc-accept-encoding", Value: s.Accept})
 	}
-	return &stream.Head{Method: http.MethodPost, Scheme: s.Scheme, Authority: s.Authority, Path: s.Method, Fields: fields}
+	return &stream.Head{Method: http.MethodPost, Scheme: s.Scheme, Authority: s.Authority, Path: s.PathPrefix + s.Method, Fields: fields}
 }
 
 // CallHead returns the shared head, or a copy with what one call adds to it.

@@ -36,7 +36,7 @@ func (c Client) Prepare(s protocol.Shape) (protocol.Opener, error) {
 		return nil, status.Errorf(codes.Internal, "Twirp carries protobuf or JSON, not content subtype %q", s.Codec)
 	}
 	p.head = &stream.Head{
-		Method: http.MethodPost, Scheme: s.Scheme, Authority: s.WebAuthority(), Path: cleanPrefix(c.Prefix) + s.Method,
+		Method: http.MethodPost, Scheme: s.Scheme, Authority: s.WebAuthority(), Path: s.PathPrefix + cleanPrefix(c.Prefix) + s.Method,
 		Fields: []stream.Field{
 			{Name: "content-type", Value: p.dialect.MediaType},
 			{Name: "user-agent", Value: s.UserAgent},
