@@ -56,7 +56,7 @@ func (t *Target) Schema(ctx context.Context) (*schema.Schema, error) {
 		}
 		conns = t.extra
 	}
-	return schema.FromReflection(ctx, conns[0], c.ReflectMetadata, c.ConnectTimeout)
+	return schema.FromReflection(ctx, conns[0], nil, c.ConnectTimeout)
 }
 
 // Method finds the config's method and checks that its protocol can call it.

@@ -22,6 +22,10 @@ type Config struct {
 	ImportPaths     []string
 	ReflectMetadata map[string]string
 
+	MoreProtos, MoreProtosets []string // those after Proto and Protoset
+	Reflect                   bool     // ask the server too, although there are files
+	Headers                   []string // "name: value", for every call and for reflection
+
 	Insecure, SkipTLS        bool
 	CACert, Cert, Key, CName string
 	Authority                string

@@ -87,7 +87,6 @@ func TestFileErrorsNameThePlace(t *testing.T) {
 		{"a.yaml", "call: x\n\ntimeout: 20", `a.yaml:3: timeout: "20" is not a duration`},
 		{"a.yaml", "call: x\n\tbad", "a.yaml:2: invalid YAML"},
 		{"a.json", "{\n\"total\": -1}", `a.json:2: total: "-1" is not a whole number`},
-		{"a.json", "{\"total\": 1,\n\"Total\": 2}", "a.json:2: Total: already set on line 1"},
 		{"a.json", "{\n// note\n}", "a.json:2:1: invalid JSON: comments are not allowed"},
 		{"a.json", "[]", "expected keys and values"},
 		{"a.toml", "\nformat = 'xml'", `a.toml:2: format: "xml" is not one of`},
@@ -107,7 +106,7 @@ func TestFileErrorsNameThePlace(t *testing.T) {
 func TestContradictionsAreRefused(t *testing.T) {
 	for flags, want := range map[string]string{
 		"xds:///a":                     "xds",
-		"https://a":                    "is a URL",
+		"https://a?b":                  "at most a port and a path",
 		"-c 2 --connections 3":         "cannot exceed concurrency",
 		"-n 5 --skipFirst 6":           "cannot exceed total",
 		"-c 0":                         "concurrency must be",

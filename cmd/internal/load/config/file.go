@@ -95,7 +95,7 @@ func (c *Config) apply(file string, root *tree.Node) (warnings []string, err err
 			continue
 		}
 		if line, twice := seen[i]; twice {
-			return warnings, fmt.Errorf("%s:%d: %s: already set on line %d", file, member.Line, member.Key, line)
+			warnings = append(warnings, fmt.Sprintf("%s:%d: %s: already set on line %d; the last value is used", file, member.Line, member.Key, line))
 		}
 		seen[i] = member.Line
 		if member.Kind == tree.Null {

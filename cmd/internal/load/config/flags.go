@@ -72,6 +72,7 @@ func (f *Flags) Resolve(host string) (c Config, warnings []string, err error) {
 	if host != "" {
 		c.Host = host
 	}
+	c.Insecure = c.Insecure || c.hasPlaintextURL()
 	return c, append(warnings, c.unused()...), nil
 }
 
@@ -90,7 +91,7 @@ func (v *flagValue) Set(text string) error {
 		text = strconv.FormatBool(v.String() != "true")
 	}
 	// A list keeps every value, and --no-FLAG exists to undo a boolean.
-	_, collects := v.setting.value.(*listValue)
+	_, collects := v.setting.value.(interface{ split(string) []string })
 	single := !collects && v.Type() != "bool"
 	for _, earlier := range v.flags.given {
 		if single && earlier.name == v.setting.name && earlier.text != text {

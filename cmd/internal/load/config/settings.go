@@ -23,9 +23,11 @@ func (c *Config) connectionSettings() []setting {
 	return []setting{
 		{hostKey, "", text(&c.Host), ""},
 		{"call", "", text(&c.Call), "`method`: pkg.Service/Method or pkg.Service.Method"},
-		{"proto", "", text(&c.Proto), ".proto source `file`; without it or --protoset, reflection is used"},
-		{"protoset", "", text(&c.Protoset), "descriptor set `file`"},
+		{"proto", "", sources(&c.Proto, &c.MoreProtos), "`path` of a .proto file, a directory or a buf.yaml; may be repeated; without it or --protoset, reflection is used"},
+		{"protoset", "", sources(&c.Protoset, &c.MoreProtosets), "descriptor set `file`; may be repeated"},
 		{"import-paths", "i", &listValue{to: &c.ImportPaths, commas: true}, "comma-separated import `roots` for --proto"},
+		{"reflect", "", boolean(&c.Reflect), "use reflection as well as --proto and --protoset"},
+		{"header", "H", &listValue{to: &c.Headers}, "`'name: value'` for every call and for reflection; may be repeated"},
 		{"reflect-metadata", "", &mapValue{&c.ReflectMetadata}, "metadata for reflection only, as a `JSON` object"},
 		{"insecure", "", boolean(&c.Insecure), "use plaintext, not TLS"},
 		{"cacert", "", text(&c.CACert), "PEM `file` of roots that replace the system's"},

@@ -12,13 +12,14 @@ const MaxWorkers = 1_000_000
 
 // ValidateConnection refuses settings with which no connection can be made.
 func (c *Config) ValidateConnection() error {
+	if _, _, err := c.Endpoint(); err != nil {
+		return err
+	}
 	switch {
 	case strings.TrimSpace(c.Host) == "":
 		return errors.New("no host: give host:port as an argument, or the host key in the config file")
 	case strings.HasPrefix(c.Host, "xds:"):
 		return errors.New("host: xds: targets are not supported; use host:port, dns:///name:port or unix:path")
-	case strings.HasPrefix(c.Host, "http://"), strings.HasPrefix(c.Host, "https://"):
-		return fmt.Errorf("host: %q is a URL; give host:port, with --insecure for plaintext", c.Host)
 	case (c.Cert == "") != (c.Key == ""):
 		return errors.New("cert and key must be given together")
 	case c.HTTP == "1.1" && c.Protocol == "grpc":

@@ -18,7 +18,11 @@ import (
 )
 
 // newClient returns an idle client. tlsConfig is nil for plaintext.
-func newClient(c *config.Config, tlsConfig *tls.Config) (*godwit.ClientConn, error) {
+func newClient(c *config.Config, tlsConfig *tls.Config, headers []godwit.DialOption) (*godwit.ClientConn, error) {
+	target, prefix, err := c.Endpoint()
+	if err != nil {
+		return nil, err
+	}
 	options := []godwit.DialOption{
 		godwit.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(c.MaxRecvMessageSize), grpc.MaxCallSendMsgSize(c.MaxSendMessageSize)),
 		godwit.WithDisableRetry(), // a retry is a call that the server sees and the report does not
@@ -45,11 +49,12 @@ func newClient(c *config.Config, tlsConfig *tls.Config) (*godwit.ClientConn, err
 	add(c.Protocol == "twirp", godwit.WithProtocol(godwit.Twirp))
 	add(c.HTTP == "1.1", godwit.WithHTTP1())
 	add(c.TwirpPrefix != "", godwit.WithTwirpPrefix(c.TwirpPrefix))
+	add(prefix != "", godwit.WithPathPrefix(prefix))
 	add(c.Authority != "", godwit.WithAuthority(c.Authority))
 	add(c.EnableCompression, godwit.WithDefaultCallOptions(grpc.UseCompressor(gzip.Name)))
 	add(c.Keepalive > 0, godwit.WithKeepaliveParams(keepalive.ClientParameters{Time: c.Keepalive, Timeout: c.Keepalive}))
 	add(c.LBStrategy != "", godwit.WithDefaultServiceConfig(fmt.Sprintf(`{"loadBalancingConfig":[{%q:{}}]}`, c.LBStrategy)))
-	return godwit.NewClient(c.Host, options...)
+	return godwit.NewClient(target, append(options, headers...)...)
 }
 
 // namedTLS shakes hands under a name of its own. Otherwise a client insists

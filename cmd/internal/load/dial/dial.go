@@ -22,13 +22,17 @@ func Open(ctx context.Context, c *config.Config, n int) ([]*godwit.ClientConn, e
 	if err != nil {
 		return nil, err
 	}
+	headers, err := headerOptions(c)
+	if err != nil {
+		return nil, err
+	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	conns := make([]*godwit.ClientConn, 0, n)
 	slots := make(chan struct{}, dialsAtOnce)
 	var dials sync.WaitGroup
 	for len(conns) < n && ctx.Err() == nil {
-		conn, err := newClient(c, tlsConfig)
+		conn, err := newClient(c, tlsConfig, headers)
 		if err != nil {
 			fail(err)
 			break
