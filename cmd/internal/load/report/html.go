@@ -15,6 +15,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/godwit/godwit/cmd/internal/chart"
 	"github.com/godwit/godwit/cmd/internal/load/result"
 )
 
@@ -32,9 +33,10 @@ type page struct {
 	*result.Result
 	Title       string
 	Figures     []pair
-	Charts      []chart
+	Charts      []figure
+	Parts       []partRow
+	Streams     []streamRow
 	Percentiles []percentileRow
-	Bars        []barRow
 	Statuses    []tally
 	Failures    []tally
 	Uncounted   []tally
@@ -47,18 +49,15 @@ type pair struct{ Name, Value string }
 
 type percentileRow struct{ Name, Sent, Due string }
 
-type barRow struct {
-	Mark  string
-	Count int64
-	Width float64
-}
-
 func writeHTML(w *writer, r *result.Result) error {
 	layout, err := template.New("page").Funcs(template.FuncMap{
 		"number":   humanize.Comma,
 		"duration": shortDuration,
 		"share":    func(n int64) string { return fmt.Sprintf("%.2f%%", 100*float64(n)/float64(max(r.Count, 1))) },
 		"outcome":  trialOutcome,
+		"rate":     chart.Count.Format,
+		// Package chart escapes what goes into a plot.
+		"svg": func(plot *chart.Plot) template.HTML { return template.HTML(plot.SVG()) },
 	}).Parse(pageSource)
 	if err != nil {
 		return err
@@ -66,20 +65,7 @@ func writeHTML(w *writer, r *result.Result) error {
 	p := page{
 		Result: r, Title: cmp.Or(r.Name, r.Options.Call, "Load test"), Figures: figures(r), Percentiles: percentileRows(r),
 		Statuses: byCount(r.StatusCodeDistribution), Failures: byCount(r.ErrorDistribution), Uncounted: uncounted(r),
-	}
-	latency, timeline := r.Latency, r.Timeline
-	if r.FormatVersion == 0 {
-		latency, timeline = r.DetailLatency(), r.DetailTimeline()
-	}
-	if latency != nil || r.DueLatency != nil {
-		p.Charts = append(p.Charts, distributionChart(latency, r.DueLatency))
-	}
-	if len(timeline.Points) > 0 {
-		p.Charts = append(p.Charts, timelineCharts(timeline, r.Total, r.DueLatency != nil)...)
-	}
-	for i, share := range barShares(r.Histogram) {
-		bar := r.Histogram[i]
-		p.Bars = append(p.Bars, barRow{shortDuration(time.Duration(bar.Mark * 1e9)), bar.Count, 100 * share})
+		Charts: charts(r), Parts: partRows(r), Streams: streamRows(r),
 	}
 	if p.Settings, err = settings(r); err != nil {
 		return err
@@ -96,12 +82,19 @@ func figures(r *result.Result) []pair {
 		{"Calls per second", humanize.CommafWithDigits(r.RPS, 1)},
 		{"Duration", shortDuration(r.Total)},
 		{"Errors", humanize.Comma(r.Errors())},
-		{"Average", shortDuration(r.Average)},
 	}
+	if r.Expectations != nil {
+		list = append(list, pair{"Failed expectations", humanize.Comma(r.Unmet)})
+	}
+	list = append(list, pair{"Average", shortDuration(r.Average)})
 	if r.DueLatency != nil {
 		list = append(list, pair{"p99 from due time", shortDuration(r.DueLatency.P99)})
 	} else if p99, ok := r.Percentile(99); ok {
 		list = append(list, pair{"p99", shortDuration(p99)})
+	}
+	if len(r.Stalls) > 0 {
+		longest := slices.MaxFunc(r.Stalls, func(a, b result.Stall) int { return cmp.Compare(a.Length, b.Length) })
+		list = append(list, pair{"Longest stall", shortDuration(longest.Length)})
 	}
 	if m := r.Messages; m != nil {
 		list = append(list, pair{"Messages sent per second", humanize.CommafWithDigits(m.SentPerSecond, 0)},

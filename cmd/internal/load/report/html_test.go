@@ -26,7 +26,7 @@ function inspect(frame) {
     foreign: all("script, img, link, [src]").length,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     charts: all("section:has(svg)").filter(chart => {
-      const plot = chart.querySelector("svg").getBoundingClientRect(), line = chart.querySelector("g").getBoundingClientRect();
+      const plot = chart.querySelector("svg").getBoundingClientRect(), line = chart.querySelector("g.series").getBoundingClientRect();
       return line.width > plot.width / 2 && line.top >= plot.top && line.bottom <= plot.bottom && line.right <= plot.right;
     }).map(chart => chart.id),
     downloads: all("a").map(link => link.href),
@@ -49,7 +49,7 @@ func TestHTMLInChromium(t *testing.T) {
 	if seen.Heading != awkward || seen.Failure != awkward || seen.Foreign > 0 {
 		t.Errorf("text did not stay text: heading %q, error %q, %d foreign elements", seen.Heading, seen.Failure, seen.Foreign)
 	}
-	if !slices.Equal(seen.Charts, []string{"distribution", "throughput", "percentiles"}) || seen.Overflow > 0 {
+	if !slices.Equal(seen.Charts, []string{"throughput", "percentiles", "histogram", "distribution"}) || seen.Overflow > 0 {
 		t.Errorf("charts drawn within their frames: %q; the page overflows by %d px", seen.Charts, seen.Overflow)
 	}
 	var downloads []string
@@ -75,14 +75,11 @@ func TestTimeChartsJoinALastSliverAndDrawShortRuns(t *testing.T) {
 		timeline.Add(at, result.Point{Count: 1, Latency: latency.Latency()})
 	}
 	for total, want := range map[time.Duration][]string{
-		300 * ms: {"max at 0.1 s: 1 ms", "max at 0.2 s: 1 ms", "max at 0.3 s: 9 ms"},
-		201 * ms: {"max at 0.1 s: 1 ms", "max at 0.201 s: 9 ms"},
-		20 * ms:  {"max at 0 s: 9 ms", "max at 0.02 s: 9 ms"},
+		300 * ms: {"100 ms: 1 ms", "200 ms: 1 ms", "300 ms: 9 ms"},
+		201 * ms: {"100 ms: 1 ms", "201 ms: 9 ms"},
+		20 * ms:  {"0: 9 ms", "20 ms: 9 ms"},
 	} {
-		var got []string
-		for _, d := range timelineCharts(timeline, total, false)[1].Lines[3].Dots {
-			got = append(got, d.Tip)
-		}
+		got := tips(newTimeCharts(&result.Result{Total: total}, timeline).percentiles().SVG(), "max at ")
 		if !slices.Equal(got, want) {
 			t.Errorf("a run of %v: got %q, want %q", total, got, want)
 		}
@@ -93,5 +90,69 @@ func TestHTMLOfARunWithNoCalls(t *testing.T) {
 	page := render(t, "html", &result.Result{FormatVersion: result.Version})
 	if loadtest.WantText(t, page, "Status codes"); strings.Contains(page, "NaN") {
 		t.Errorf("NaN in:\n%s", page)
+	}
+}
+
+// tips returns what follows prefix in each tip of a chart that starts with it.
+func tips(svg, prefix string) []string {
+	var all []string
+	for _, match := range regexp.MustCompile(`<title>`+regexp.QuoteMeta(prefix)+`(.*?)</title>`).FindAllStringSubmatch(svg, -1) {
+		all = append(all, match[1])
+	}
+	return all
+}
+
+func latencyOf(times ...time.Duration) *result.Latency {
+	recorder := result.NewRecorder(result.RunDigits)
+	for _, took := range times {
+		recorder.Record(took)
+	}
+	return recorder.Latency()
+}
+
+func TestOneSlowCallDoesNotFlattenTheHistogram(t *testing.T) {
+	const us = time.Microsecond
+	svg := histogramChart(latencyOf(105*us, 106*us, 210*us, 1050*time.Millisecond), latencyOf(7*time.Second)).SVG()
+	want := []string{"100 µs to 112 µs: 2", "200 µs to 224 µs: 1", "1 s to 1.12 s: 1"}
+	if got := tips(svg, "calls from "); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if got := tips(svg, "calls cut off by the stop from "); !slices.Equal(got, []string{"6.31 s to 7.08 s: 1"}) {
+		t.Errorf("cut off: %q", got)
+	}
+}
+
+func TestChartsShowTargetsWorkersErrorsAndStalls(t *testing.T) {
+	r := &result.Result{
+		FormatVersion: result.Version, Total: 2 * time.Second, Count: 60_000, Scenarios: []result.Part{{Count: 20_000}},
+		Stalls: []result.Stall{{At: time.Second, Length: 500 * time.Millisecond}},
+		Timeline: result.Timeline{Interval: time.Second, Points: []result.Point{
+			{Count: 30_000, TargetRate: 10_000, Workers: 5, Latency: latencyOf(time.Millisecond)},
+			{Count: 30_000, Errors: 3, TargetRate: 12_000, Workers: 40, Latency: latencyOf(time.Millisecond)},
+		}},
+	}
+	over := newTimeCharts(r, r.Timeline)
+	throughput := over.throughput()
+	if top := throughput.Right.Ticks[len(throughput.Right.Ticks)-1]; top > 10 {
+		t.Errorf("three errors a second are on an axis that goes up to %g", top)
+	}
+	loadtest.WantText(t, throughput.SVG(), "target rate, at 3 calls in a scenario at 2 s: 36k/s", "errors at 2 s: 3/s", "no reply for 500 ms")
+	loadtest.WantText(t, over.percentiles().SVG(), "workers at 1 s: 5", "workers at 2 s: 40")
+}
+
+func TestHTMLListsStepsUnderTheirScenarios(t *testing.T) {
+	r := fixture()
+	r.Scenarios = []result.Part{{Name: "browse", Count: 7}, {Name: "buy"}}
+	r.Steps = []result.Part{
+		{Name: "browse/List", Count: 7, Latency: latencyOf(time.Millisecond), CutOffLatency: latencyOf(9 * time.Second)},
+		{Name: "browse/Watch", Messages: &result.Messages{First: latencyOf(3 * time.Millisecond)}},
+		{Name: "buy/" + awkward},
+	}
+	r.Expectations = []result.Expectation{{Step: "browse/List", Expression: "size(reply.items) > 0", Checked: 7, Unmet: 2,
+		Examples: []result.Example{{Reason: "false", Status: "OK", Reply: awkward}}}}
+	page := render(t, "html", r)
+	inOrder := regexp.MustCompile(`(?s)>browse<.*>List<.*>9 s<.*>Watch<.*>buy<.*2 of 7 failed.*to the first message.*>3 ms<`)
+	if !inOrder.MatchString(page) || strings.Contains(page, awkward) {
+		t.Errorf("the page:\n%s", page[strings.Index(page, `id="steps"`):])
 	}
 }
