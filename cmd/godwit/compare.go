@@ -27,6 +27,7 @@ type compareFlags struct {
 	tolerance      float64 // per cent
 	baseline       string
 	relative, list bool
+	failIfWorse    bool
 }
 
 func newCompareCommand() *cobra.Command {
@@ -38,9 +39,11 @@ func newCompareCommand() *cobra.Command {
 its own, profiles it, and writes HTML, Markdown and JSON reports.
 
 With no suite it compares grpc-go, grpc-go's ServeHTTP and Godwit, which are
-built in. It exits with 1 if a contestant fails, and with 2 on a regression.`,
+built in. It exits with 1 if a contestant fails, and with 2 if a check that
+--fail-if-worse or --baseline asks for finds a contestant worse.`,
 		Example: `  godwit compare
   godwit compare suite.yaml --scenario 'complex*' --rounds 10
+  godwit compare suite.yaml --fail-if-worse
   godwit compare suite.yaml --baseline main/results.json`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: f.run,
@@ -57,6 +60,7 @@ built in. It exits with 1 if a contestant fails, and with 2 on a regression.`,
 	flags.DurationVar(&f.timing.Duration, "duration", 0, "`time` measured in each round, in place of the suite's")
 	flags.DurationVar(&f.timing.Profile, "profile", 0, "`time` of the profiling round, in place of the suite's; 0 skips it")
 	flags.Float64Var(&f.tolerance, "tolerance", 5, "`percentage` within which results count as no different")
+	flags.BoolVar(&f.failIfWorse, "fail-if-worse", false, "exit with 2 if a contestant is significantly worse than its scenario's first")
 	flags.StringVar(&f.baseline, "baseline", "", "results `file` of an earlier run; exit with 2 if this one is significantly worse")
 	flags.BoolVar(&f.relative, "relative", false, "with --baseline, judge ratios to each scenario's first contestant, not absolute figures")
 	return cmd
@@ -70,6 +74,11 @@ func (f *compareFlags) run(cmd *cobra.Command, args []string) error {
 	out := cmd.OutOrStdout()
 	if f.list {
 		return listSuite(out, s, f.options.Selection)
+	}
+	if f.failIfWorse {
+		if err := checkJudgeable(s, f.options.Selection); err != nil {
+			return fmt.Errorf("--fail-if-worse: %w", err)
+		}
 	}
 	var baseline *result.Run
 	if f.baseline != "" {
@@ -88,6 +97,7 @@ func (f *compareFlags) run(cmd *cobra.Command, args []string) error {
 	options.Generator = []string{options.Executable, compareWorkerName, "load"}
 	options.Tolerance, options.Version = f.tolerance/100, buildVersion()
 	options.Tables, options.Progress = out, compareProgress(cmd.ErrOrStderr())
+	options.Terminal.Color = terminalOf(out) != nil && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 
 	// Servers lead process groups of their own, so a closed terminal does not reach them.
 	ctx := cmd.Context()
@@ -111,7 +121,10 @@ func (f *compareFlags) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	return compare.Faults(s, options.Selection, run)
+	if err := compare.Faults(s, options.Selection, run); err != nil || !f.failIfWorse {
+		return err
+	}
+	return judgeLosses(out, run)
 }
 
 // readSuite also checks the flags and lets them override the suite.
@@ -164,33 +177,19 @@ func listSuite(out io.Writer, s *suite.Suite, selection suite.Selection) error {
 	return selection.Check(s)
 }
 
-func (f *compareFlags) judge(out io.Writer, run, baseline *result.Run) error {
-	if was, is := baseline.Machine, run.Machine; !f.relative && (was.Processor != is.Processor || was.Cores != is.Cores) {
-		fmt.Fprintln(out, "note: the baseline is from another kind of machine; --relative would allow for that")
-	}
-	for _, scenario := range run.Scenarios {
-		if old := baseline.Scenario(scenario.Name); old != nil && old.Digest != scenario.Digest {
-			fmt.Fprintf(out, "note: %s had other settings or contestants in the baseline\n", report.Printable(scenario.Name))
-		}
-	}
-	regressions, err := run.Regressions(baseline, f.relative)
-	if err != nil {
-		return fmt.Errorf("--baseline: %w", err)
-	}
-	if len(regressions) == 0 {
-		fmt.Fprintln(out, "No regression against", f.baseline)
+// terminalOf returns w if it is a terminal, and otherwise nil.
+func terminalOf(w io.Writer) *os.File {
+	file, ok := w.(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) {
 		return nil
 	}
-	for _, regression := range regressions {
-		fmt.Fprintln(out, "Regression:", report.Printable(regression))
-	}
-	return &exitError{exitCheckFailed, fmt.Errorf("worse than %s", f.baseline)}
+	return file
 }
 
 // compareProgress keeps one line up to date on a terminal, and is silent elsewhere.
 func compareProgress(w io.Writer) func(string) {
-	file, ok := w.(*os.File)
-	if !ok || !term.IsTerminal(int(file.Fd())) {
+	file := terminalOf(w)
+	if file == nil {
 		return func(string) {}
 	}
 	return func(step string) {

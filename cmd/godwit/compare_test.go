@@ -56,6 +56,22 @@ scenarios: [{name: s, generator: client, metric: rate, rounds: 4}]`)
 	loadtest.WantText(t, run("500", 0, "--baseline", results, "--duration", "7s"), "note: s had other settings")
 }
 
+func TestAWorseContestantCanFailTheRun(t *testing.T) {
+	t.Parallel()
+	suite := loadtest.File(t, "suite.yaml", `
+contestants: [{name: main, env: {COUNT: 1000}}, {name: same, env: {COUNT: 1000}}, {name: branch, env: {COUNT: 500}}]
+scenarios: [{name: s, generator: client, metric: rate, rounds: 4, client: [sh, -c, 'echo "{\"count\": $COUNT, \"total\": 1000000000}"']}]`)
+	run := func(code int, flags ...string) string {
+		stdout, stderr := newProcess(t, append([]string{"compare", suite, "-o", t.TempDir()}, flags...)...).exits(code)
+		return stdout + stderr
+	}
+	loadtest.WantText(t, run(0), "Against main on calls/s, same is no different; branch is 2.00x worse.")
+	loadtest.WantText(t, run(2, "--fail-if-worse"), "Worse: s: branch: calls/s is 2.00x worse than that of main")
+	loadtest.WantText(t, run(0, "--fail-if-worse", "-c", "main", "-c", "same"), "No contestant is worse")
+	loadtest.WantText(t, run(1, "--fail-if-worse", "--rounds", "3"), "a verdict needs 4 rounds")
+	loadtest.WantText(t, run(1, "--fail-if-worse", "-c", "main"), "no scenario has two contestants")
+}
+
 func TestSignalledComparisonLeavesNoProcess(t *testing.T) {
 	t.Parallel()
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGHUP} {

@@ -31,10 +31,12 @@ type Options struct {
 	// Generator is a command that passes its last argument to Generate.
 	Generator []string
 	Tables    io.Writer
+	Terminal  report.Terminal
 	// Progress is told what is about to happen, and "" when that is over.
 	Progress func(step string)
 
-	freeMemory func() int64 // process.FreeMemory, except in tests
+	freeMemory func() int64   // process.FreeMemory, except in tests
+	quota      func() float64 // process.Quota, except in tests
 }
 
 type runner struct {
@@ -55,6 +57,9 @@ func Run(ctx context.Context, s *suite.Suite, options Options) (*result.Run, err
 	if r.freeMemory == nil {
 		r.freeMemory = process.FreeMemory
 	}
+	if r.quota == nil {
+		r.quota = process.Quota
+	}
 	if err := r.check(ctx); err != nil {
 		return nil, err
 	}
@@ -67,9 +72,10 @@ func Run(ctx context.Context, s *suite.Suite, options Options) (*result.Run, err
 	}
 	defer os.RemoveAll(r.scratch)
 	r.findCores()
+	r.checkQuota()
 	err = r.runAll(ctx)
 	r.Progress("")
-	fmt.Fprint(r.Tables, report.Binaries(r.record))
+	fmt.Fprint(r.Tables, r.Terminal.Closing(r.record))
 	return r.record, errors.Join(err, r.save(), r.writeReports())
 }
 
@@ -105,7 +111,7 @@ func (r *runner) runAll(ctx context.Context) error {
 		record := r.record.Scenario(scenario.Name)
 		err := r.runScenario(ctx, scenario, entries, record)
 		r.Progress("")
-		fmt.Fprint(r.Tables, report.Text(r.record, record))
+		fmt.Fprint(r.Tables, r.Terminal.Scenario(r.record, record))
 		if err != nil {
 			return err
 		}

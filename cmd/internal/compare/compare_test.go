@@ -8,8 +8,10 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -153,7 +155,7 @@ scenarios: [{name: echo, rounds: 1}]`)
 func TestRepliesThatHoldATimeAreNotCompared(t *testing.T) {
 	tr := newTrial(t, contestants("stamping", "plain")+"scenarios: [{name: echo, rounds: 2}]")
 	run := tr.run()
-	tr.expect([2]string{"stamping", "replies were not compared"}, [2]string{"plain", "too few rounds"})
+	tr.expect([2]string{"stamping", "values were not compared: text"}, [2]string{"plain", "too few rounds"})
 	if err := Faults(tr.suite, tr.Selection, run); err != nil {
 		t.Error(err)
 	}
@@ -165,6 +167,41 @@ func TestRepliesThatHoldATimeAreNotCompared(t *testing.T) {
 	}
 }
 
+func TestLaterRepliesAreChecked(t *testing.T) {
+	tr := newTrial(t, contestants("plain", "emptying", "garbling")+`scenarios:
+  - {name: constant, rounds: 1, load: {total: 50, concurrency: 1}}`)
+	run := tr.run()
+	tr.expect([2]string{"emptying", "are empty"}, [2]string{"garbling", "text has another value"})
+	if err := Faults(tr.suite, tr.Selection, run); err == nil || !strings.HasSuffix(err.Error(), ": emptying, garbling") {
+		t.Errorf("Faults = %v", err)
+	}
+}
+
+func TestACPUQuotaIsNoted(t *testing.T) {
+	tr := newTrial(t, contestants("plain")+"scenarios: [{name: echo, rounds: 1}]")
+	tr.quota = func() float64 { return 0.5 }
+	tr.run()
+	tr.expect([2]string{"note:", "a CPU quota allows 0.5 of the"})
+}
+
+func TestABusyMachineIsNoted(t *testing.T) {
+	tr := newTrial(t, contestants("plain")+"scenarios: [{name: echo, rounds: 1, duration: 500ms, load: {rps: 20}}]")
+	// This process is neither the server nor the generator.
+	var over atomic.Bool
+	var spinners sync.WaitGroup
+	defer spinners.Wait()
+	defer over.Store(true)
+	for range runtime.NumCPU() {
+		spinners.Go(func() {
+			for !over.Load() {
+				extraWork()
+			}
+		})
+	}
+	tr.run()
+	tr.expect([2]string{"plain", "the machine was busy: in 1 of 1 rounds"})
+}
+
 func TestH2loadCannotMistakeErrorsForCalls(t *testing.T) {
 	if err := findH2load(); err != nil {
 		if os.Getenv("CI") == "true" {
@@ -172,11 +209,12 @@ func TestH2loadCannotMistakeErrorsForCalls(t *testing.T) {
 		}
 		t.Skip(err)
 	}
-	tr := newTrial(t, contestants("plain", "tiring", "refusing")+`scenarios:
+	tr := newTrial(t, contestants("plain", "tiring", "refusing", "garbling")+`scenarios:
   - {name: h2load, generator: h2load, rounds: 1, duration: 700ms}
   - {name: load, rounds: 1, contestants: [plain]}`)
 	run := tr.run()
-	tr.expect([2]string{"plain", "reference"}, [2]string{"tiring", "bytes came back"}, [2]string{"refusing", "no room"})
+	tr.expect([2]string{"plain", "reference"}, [2]string{"tiring", "bytes came back"}, [2]string{"refusing", "no room"},
+		[2]string{"garbling", "text has another value"})
 	if a, b := run.Scenarios[0].Entry("plain").Reply, run.Scenarios[1].Entry("plain").Reply; a == "" || a != b {
 		t.Errorf("the generators disagree on the reply: %q and %q", a, b)
 	}

@@ -56,11 +56,16 @@ func serveAs(kind, address, pprofAddress string) error {
 	}
 	var calls atomic.Int64
 	server := grpc.NewServer(grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-		switch first := calls.Add(1) == 1; {
+		first := calls.Add(1) == 1
+		switch {
 		case kind == "slow":
 			extraWork()
 		case kind == "different":
 			return &echopb.Message{Text: "something else"}, nil
+		case kind == "emptying" && !first:
+			return new(echopb.Message), nil
+		case kind == "garbling" && !first:
+			return &echopb.Message{Text: "olleh"}, nil
 		case kind == "stamping":
 			return &echopb.Message{Text: time.Now().String()}, nil
 		case kind == "refusing", kind == "tiring" && !first:

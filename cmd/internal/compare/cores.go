@@ -20,6 +20,16 @@ func (r *runner) findCores() {
 	}
 }
 
+// checkQuota warns of a container's CPU limit, which pinning cannot see.
+func (r *runner) checkQuota() {
+	machine := &r.record.Machine
+	machine.Quota = r.quota()
+	if 0 < machine.Quota && machine.Quota < float64(machine.Cores) {
+		r.note("a CPU quota allows %.3g of the %d cores; server and generator are paused when they reach it, which distorts calls/s and latency",
+			machine.Quota, machine.Cores)
+	}
+}
+
 // place gives the server the first cores and the generator the rest, or the
 // same ones if there is no rest. A client that holds its own server gets the server's.
 func (j *job) place() (placement, error) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
 	"encoding/base64"
 	"encoding/binary"
@@ -15,8 +14,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/godwit/godwit/cmd/internal/load/config"
 	"github.com/godwit/godwit/cmd/internal/load/schema"
@@ -79,38 +76,34 @@ func newExchange(c *config.Config, r *request) exchange {
 	return e
 }
 
-// probe makes the call once and checks it in full, as h2load does not. It
-// returns the size of the HTTP body, and the digest that godwit load would give the reply.
-func (e exchange) probe(ctx context.Context, r *request) (size int, digest string, err error) {
-	response, body, err := e.send(ctx)
+// call makes the call once and checks its status, as h2load does not. It returns
+// the encoded reply, and the size of the HTTP body.
+func (e exchange) call(ctx context.Context, transport *http.Transport) (message []byte, size int, err error) {
+	response, body, err := e.send(ctx, transport)
 	if err != nil {
-		return 0, "", err
+		return nil, 0, err
 	}
 	if response.StatusCode != http.StatusOK {
-		return 0, "", fmt.Errorf("HTTP status %s: %.200s", response.Status, body)
+		return nil, 0, fmt.Errorf("HTTP status %s: %.200s", response.Status, body)
 	}
-	message := body
-	if e.enveloped {
-		maps.Copy(response.Header, response.Trailer)
-		if message, err = unwrap(response.Header, body); err != nil {
-			return 0, "", err
-		}
+	if !e.enveloped {
+		return body, len(body), nil
 	}
-	reply, err := r.codec.Decode(r.method.Output(), message)
-	if err != nil {
-		return 0, "", fmt.Errorf("the reply is not a %s: %w", r.method.Output().FullName(), err)
-	}
-	wire, err := proto.MarshalOptions{Deterministic: true}.Marshal(reply)
-	return len(body), fmt.Sprintf("%x", sha256.Sum256(wire)), err
+	maps.Copy(response.Header, response.Trailer)
+	message, err = unwrap(response.Header, body)
+	return message, len(body), err
 }
 
-func (e exchange) send(ctx context.Context) (*http.Response, []byte, error) {
+func (e exchange) newTransport() *http.Transport {
 	transport := &http.Transport{DisableCompression: true, Protocols: new(http.Protocols),
 		TLSClientConfig: &tls.Config{InsecureSkipVerify: true}} // suites must say skipTLS to use h2load with TLS
 	transport.Protocols.SetHTTP1(e.http1)
 	transport.Protocols.SetHTTP2(!e.http1)
 	transport.Protocols.SetUnencryptedHTTP2(!e.http1)
-	defer transport.CloseIdleConnections()
+	return transport
+}
+
+func (e exchange) send(ctx context.Context, transport *http.Transport) (*http.Response, []byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url, bytes.NewReader(e.body))

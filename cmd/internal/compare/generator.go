@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/godwit/godwit/cmd/internal/compare/replies"
 	"github.com/godwit/godwit/cmd/internal/compare/result"
 	"github.com/godwit/godwit/cmd/internal/compare/suite"
 	"github.com/godwit/godwit/cmd/internal/load"
@@ -32,6 +33,14 @@ type generator struct {
 	args, env               []string
 	startMarker, stopMarker string
 	read                    func(stdout []byte, marked bool) (result.Round, error)
+	// stop, if set, ends what was started beside the command.
+	stop func()
+}
+
+// generated is what Generate prints: the result of godwit load, with one more key.
+type generated struct {
+	*loadresult.Result
+	Replies *result.Replies `json:"sampledReplies,omitempty"`
 }
 
 func (j *job) generator(ctx context.Context, c *config.Config, values map[string]string, cores int) (generator, error) {
@@ -92,6 +101,7 @@ func (j *job) readResult(stdout []byte, marked bool) (result.Round, error) {
 			round.Error = text
 		}
 	}
+	countUnmet(&round, printed)
 	latency := printed.DueLatency
 	if latency == nil {
 		latency = printed.Latency
@@ -108,7 +118,22 @@ func (j *job) readResult(stdout []byte, marked bool) (result.Round, error) {
 	if printed.Reply != nil && !j.templated() {
 		j.record.AddReply(printed.Reply.Digest)
 	}
+	var sampled struct {
+		Replies *result.Replies `json:"sampledReplies"`
+	}
+	_ = json.Unmarshal(stdout, &sampled) // other generators print no such key
+	j.record.AddReplies(sampled.Replies)
 	return round, nil
+}
+
+// countUnmet counts a call that failed an expectation as a failed call.
+func countUnmet(round *result.Round, printed *loadresult.Result) {
+	round.Errors = min(round.Calls, round.Errors+printed.Unmet)
+	for _, expectation := range printed.Expectations {
+		if expectation.Unmet > 0 && round.Error == "" {
+			round.Error = "expected " + expectation.Expression
+		}
+	}
 }
 
 func (j *job) templated() bool {
@@ -126,14 +151,20 @@ func Generate(ctx context.Context, configFile string, stdin io.Reader, stdout, s
 	if err != nil {
 		return err
 	}
-	test, err := load.Prepare(ctx, c, load.Env{
+	env := load.Env{
 		Stdin: stdin, Stderr: stderr,
 		Started: func() { fmt.Fprintln(stderr, startMarker) },
 		Stopped: func() {
 			fmt.Fprintln(stderr, stopMarker)
 			_, _ = io.Copy(io.Discard, stdin) // an error ends the wait just as well
 		},
-	})
+	}
+	// The steps of scenarios have replies of many types, and expectations to check them.
+	watch := replies.NewWatch()
+	if c.Call != "" {
+		env.OnReply = func(_ int64, reply []byte) { watch.Observe(reply) }
+	}
+	test, err := load.Prepare(ctx, c, env)
 	if err != nil {
 		return err
 	}
@@ -142,5 +173,9 @@ func Generate(ctx context.Context, configFile string, stdin io.Reader, stdout, s
 	if measured == nil {
 		return err
 	}
-	return errors.Join(err, json.NewEncoder(stdout).Encode(measured))
+	output := generated{Result: measured}
+	if c.Call != "" {
+		output.Replies = watch.Tally(test.DecodeReply, test.RepliesAlike())
+	}
+	return errors.Join(err, json.NewEncoder(stdout).Encode(output))
 }

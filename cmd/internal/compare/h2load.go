@@ -50,15 +50,15 @@ func h2loadVersion() string {
 
 func (j *job) h2load(ctx context.Context, c *config.Config, cores int) (generator, error) {
 	e := newExchange(c, j.request)
-	replySize, digest, err := e.probe(ctx, j.request)
-	if err != nil {
-		return generator{}, failure(nil, "the first call failed: %v", err)
-	}
-	j.record.AddReply(digest)
 	bodyFile, err := j.scratchFile("request", e.body)
 	if err != nil {
 		return generator{}, err
 	}
+	p, err := startProber(ctx, e, j.request)
+	if err != nil {
+		return generator{}, failure(nil, "the first call failed: %v", err)
+	}
+	j.record.AddReply(p.digest)
 	args := []string{"h2load",
 		fmt.Sprintf("--clients=%d", c.Connections),
 		fmt.Sprintf("--max-concurrent-streams=%d", c.Concurrency/c.Connections),
@@ -80,8 +80,15 @@ func (j *job) h2load(ctx context.Context, c *config.Config, cores int) (generato
 		args:        append(args, e.url),
 		startMarker: "Main benchmark duration is started for thread #0.",
 		stopMarker:  "Main benchmark duration is over for thread #0.",
+		stop:        p.stop,
 		read: func(stdout []byte, _ bool) (result.Round, error) {
-			return readH2load(stdout, int64(replySize), int64(c.Concurrency))
+			p.stop()
+			j.record.AddReplies(p.tally())
+			round, err := readH2load(stdout, int64(p.replySize), int64(c.Concurrency))
+			if p.failure != nil && round.Errors == 0 {
+				round.Errors, round.Error = 1, p.failure.Error()
+			}
+			return round, err
 		},
 	}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/godwit/godwit/cmd/internal/compare/process"
@@ -79,7 +80,7 @@ func (j *job) round(ctx context.Context, capture *capture) (result.Round, error)
 	if err != nil {
 		return result.Round{}, err
 	}
-	w := &window{job: j, pprof: j.pprofEndpoint(values), capture: capture}
+	w := &window{job: j, pprof: j.pprofEndpoint(values), capture: capture, cores: slices.Concat(cores.server, cores.generator)}
 	if j.entry.Start != nil {
 		if w.server, err = j.startServer(ctx, values, cores.server); err != nil {
 			return result.Round{}, err
@@ -110,6 +111,9 @@ func (j *job) load(ctx context.Context, w *window, values map[string]string, cor
 	g, err := j.generator(ctx, &c, values, len(cores.generator))
 	if err != nil {
 		return result.Round{}, err
+	}
+	if g.stop != nil {
+		defer g.stop()
 	}
 	output, err := w.watch(ctx, g, &c, cores.generator)
 	if err != nil {

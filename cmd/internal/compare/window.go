@@ -1,13 +1,9 @@
 package compare
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"io"
-	"os"
 	"os/exec"
 	"sync"
 	"time"
@@ -22,10 +18,10 @@ const (
 	overtime = 2 * time.Minute
 	// countedRunLimit bounds a run that ends after a number of calls, not a time.
 	countedRunLimit = time.Hour
-	// maxOutput bounds a generator's result. ghz lists a million calls in about half of it.
-	maxOutput = 256 << 20
 	// minHeapCoverage is the share of a window from which its allocations are still estimated.
 	minHeapCoverage = 0.5
+	// minDisturbanceWindow is long enough to measure with the kernel's ticks of 10 ms.
+	minDisturbanceWindow = 200 * time.Millisecond
 	// exitNotRun is a client's way to say that the machine is too small for a
 	// scenario, and a build's that the machine lacks its toolchain.
 	exitNotRun = 77
@@ -38,6 +34,7 @@ type window struct {
 	server, generator *process.Process // server is nil if the client holds it
 	pprof             *endpoint        // nil if there is none
 	capture           *capture         // nil unless this round profiles
+	cores             []int            // of server and generator; empty for all
 
 	ready       process.Usage // of the server, before any load
 	first, last reading
@@ -49,6 +46,7 @@ type window struct {
 type reading struct {
 	at             time.Time
 	server, client process.Usage
+	machine        process.CoreTime
 	heap           <-chan heapReading // nil before a server has started
 }
 
@@ -63,6 +61,7 @@ func (w *window) length() time.Duration { return max(w.last.at.Sub(w.first.at), 
 
 func (w *window) read(ctx context.Context) (r reading, err error) {
 	r.at = time.Now()
+	r.machine = process.ReadCoreTime(w.cores)
 	if w.server != nil {
 		if r.server, err = w.server.Usage(); err != nil {
 			return r, err
@@ -90,6 +89,7 @@ func (w *window) watch(ctx context.Context, g generator, c *config.Config, cores
 		w.fetches.Wait()
 	}
 	w.first.at = time.Now()
+	w.first.machine = process.ReadCoreTime(w.cores)
 	stdio, err := w.start(g, cores)
 	if err != nil {
 		return nil, err
@@ -158,6 +158,7 @@ func (w *window) fill(round *result.Round, connections int) {
 	round.Duration = cmp.Or(max(round.Duration, 0), w.length())
 	round.ServerCPU = w.last.server.CPU - w.first.server.CPU
 	round.ClientCPU = w.last.client.CPU - w.first.client.CPU
+	round.Disturbance = w.disturbance(round.ServerCPU + round.ClientCPU)
 	round.PeakMemory = w.last.client.PeakResident
 	if w.server != nil {
 		round.PeakMemory = w.last.server.PeakResident
@@ -175,81 +176,12 @@ func (w *window) fill(round *result.Round, connections int) {
 	}
 }
 
-// stdio is this side of a generator's standard streams.
-type stdio struct {
-	stdin            *os.File
-	started, stopped chan struct{}
-	drained          chan struct{} // closed when the generator has exited and its output is read
-	abandoned        chan struct{} // closed when nobody listens for markers any more
-	output           bytes.Buffer  // complete once drained is closed
-}
-
-func (w *window) start(g generator, cores []int) (*stdio, error) {
-	var readers, writers [3]*os.File
-	var err error
-	for i := 0; i < len(readers) && err == nil; i++ {
-		readers[i], writers[i], err = os.Pipe()
+// disturbance returns the share of the window's cores that was not ours to use.
+func (w *window) disturbance(ours time.Duration) float64 {
+	cores := w.last.machine.Cores
+	if cores == 0 || w.length() < minDisturbanceWindow {
+		return 0
 	}
-	if err == nil {
-		w.generator, err = process.Start(process.Spec{Args: g.args, Dir: w.job.suite.Dir, Env: g.env, Cores: cores,
-			Stdin: readers[0], Stdout: writers[1], Stderr: writers[2]})
-	}
-	closeAll(readers[0], writers[1], writers[2])
-	if err != nil {
-		closeAll(writers[0], readers[1], readers[2])
-		return nil, failure(nil, "the generator did not start: %v", err)
-	}
-	s := &stdio{stdin: writers[0], started: make(chan struct{}), stopped: make(chan struct{}),
-		drained: make(chan struct{}), abandoned: make(chan struct{})}
-	var scanners sync.WaitGroup
-	scanners.Go(func() { s.scan(readers[1], g, &s.output) })
-	scanners.Go(func() { s.scan(readers[2], g, &w.generator.Tail) })
-	go func() {
-		<-w.generator.Done()
-		w.generator.Stop() // a child left behind would hold the pipes open
-		scanners.Wait()
-		close(s.drained)
-	}()
-	return s, nil
-}
-
-// scan signals the marker lines and copies the rest.
-func (s *stdio) scan(pipe *os.File, g generator, to io.Writer) {
-	defer pipe.Close()
-	lines := bufio.NewReader(io.LimitReader(pipe, maxOutput))
-	for {
-		line, err := lines.ReadSlice('\n')
-		var marker chan struct{}
-		switch {
-		case bytes.HasPrefix(line, []byte(g.startMarker)):
-			marker = s.started
-		case bytes.HasPrefix(line, []byte(g.stopMarker)):
-			marker = s.stopped
-		default:
-			_, _ = to.Write(line) // both writers are in memory
-		}
-		if marker != nil {
-			select {
-			case marker <- struct{}{}:
-			case <-s.abandoned:
-			}
-		}
-		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return
-		}
-	}
-}
-
-func (s *stdio) close(generator *process.Process) {
-	close(s.abandoned)
-	closeAll(s.stdin)
-	generator.Stop()
-	<-s.drained
-}
-
-// closeAll closes pipes, which may be nil or closed already.
-func closeAll(pipes ...*os.File) {
-	for _, pipe := range pipes {
-		_ = pipe.Close()
-	}
+	others := w.last.machine.Busy - w.first.machine.Busy - ours
+	return max(0, float64(others)/float64(w.length())/float64(cores))
 }

@@ -2,6 +2,7 @@ package profiles
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/godwit/godwit/cmd/internal/compare/result"
@@ -9,9 +10,11 @@ import (
 
 const (
 	functionsPerGap = 3
-	// minGapSamples keeps a gap of a sample or two, which is chance, out of reports.
-	minGapSamples = 3
-	minGapShare   = 0.02
+	// A gap is shown only if it rests on minGapSamples samples, and is
+	// minGapDeviations standard deviations beyond what sampling alone would give.
+	minGapSamples    = 10
+	minGapDeviations = 3
+	minGapShare      = 0.02
 )
 
 // A Breakdown is an entry's CPU time per call, in nanoseconds, divided as its profile is.
@@ -49,16 +52,15 @@ func (b Breakdown) Layer(layer string) float64 {
 type Gap struct {
 	Name      string
 	Extra     float64
-	Functions []Gap // for a layer, the functions that gained the most
+	Functions []Gap // for a layer, those that gained the most, if any stands out
 }
 
 // Gaps lists the layers in which b spends more than faster does, largest first.
 func (b Breakdown) Gaps(faster Breakdown) []Gap {
-	threshold := b.Total * max(minGapShare, minGapSamples/float64(b.profile.Samples))
 	var gaps []Gap
 	for _, layer := range Layers {
 		gap := Gap{Name: layer, Extra: b.Layer(layer) - faster.Layer(layer)}
-		if gap.Extra < threshold {
+		if gap.Extra < minGapShare*b.Total || !b.standsOut(b.Layer(layer), faster, faster.Layer(layer)) {
 			continue
 		}
 		theirs := map[string]float64{}
@@ -68,8 +70,9 @@ func (b Breakdown) Gaps(faster Breakdown) []Gap {
 			}
 		}
 		for _, cost := range b.profile.Costs {
-			if extra := cost.Share*b.Total - theirs[cost.Function]; cost.Layer == layer && extra > 0 {
-				gap.Functions = append(gap.Functions, Gap{Name: cost.Function, Extra: extra})
+			ours := cost.Share * b.Total
+			if cost.Layer == layer && b.standsOut(ours, faster, theirs[cost.Function]) {
+				gap.Functions = append(gap.Functions, Gap{Name: cost.Function, Extra: ours - theirs[cost.Function]})
 			}
 		}
 		slices.SortStableFunc(gap.Functions, largestFirst)
@@ -78,6 +81,15 @@ func (b Breakdown) Gaps(faster Breakdown) []Gap {
 	}
 	slices.SortStableFunc(gaps, largestFirst)
 	return gaps
+}
+
+// standsOut reports whether b's time ours exceeds other's time theirs by more than chance.
+func (b Breakdown) standsOut(ours float64, other Breakdown, theirs float64) bool {
+	ourSample, theirSample := b.Total/float64(b.profile.Samples), other.Total/float64(other.profile.Samples)
+	// The variance of a count of samples is the count. A short profile may have
+	// missed a function altogether, so the other's count is taken as at least one.
+	variance := ours*ourSample + max(theirs, theirSample)*theirSample
+	return math.Round(ours/ourSample) >= minGapSamples && ours-theirs >= minGapDeviations*math.Sqrt(variance)
 }
 
 func largestFirst(a, b Gap) int { return cmp.Compare(b.Extra, a.Extra) }

@@ -52,12 +52,31 @@ func TestSamplesGoToTheirLayer(t *testing.T) {
 	}
 }
 
-func TestGapsNameTheFunction(t *testing.T) {
-	breakdown := func(total float64, stacks map[string]int64) Breakdown {
-		p := new(result.Profile)
-		p.Costs, p.Samples = Attribute(profileOf(stacks))
-		return Breakdown{Total: total, profile: p}
+func breakdown(total float64, stacks map[string]int64) Breakdown {
+	p := new(result.Profile)
+	p.Costs, p.Samples = Attribute(profileOf(stacks))
+	return Breakdown{Total: total, profile: p}
+}
+
+func TestAHandfulOfSamplesBlamesNobody(t *testing.T) {
+	fast := breakdown(1000, map[string]int64{"syscall.write": 20, "main.echo": 1})
+	slow := breakdown(1400, map[string]int64{"syscall.write": 19, "main.echo": 2, "main.audit": 6})
+	if gaps := slow.Gaps(fast); gaps != nil {
+		t.Errorf("gaps = %+v", gaps)
 	}
+
+	// The layer has enough samples, but none of its functions has.
+	scattered := map[string]int64{"syscall.write": 100}
+	for _, name := range strings.Fields("a b c d e f g h i j k l") {
+		scattered["main."+name] = 5
+	}
+	gaps := breakdown(1600, scattered).Gaps(breakdown(1000, map[string]int64{"syscall.write": 100}))
+	if len(gaps) != 1 || gaps[0].Name != Handler || gaps[0].Functions != nil {
+		t.Errorf("gaps = %+v", gaps)
+	}
+}
+
+func TestGapsNameTheFunction(t *testing.T) {
 	fast := breakdown(1000, map[string]int64{"syscall.write": 50, "main.echo": 50, "runtime/pprof.profileWriter": 99})
 	slow := breakdown(4000, map[string]int64{"syscall.write": 13, "main.echo": 12, "main.audit": 75})
 	gaps := slow.Gaps(fast)

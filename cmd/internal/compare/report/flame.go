@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 
+	"github.com/godwit/godwit/cmd/internal/chart"
 	"github.com/godwit/godwit/cmd/internal/compare/profiles"
 )
 
@@ -19,9 +20,9 @@ func flameChart(title string, root *profiles.Frame) string {
 	if root.Value == 0 {
 		return ""
 	}
-	c := newCanvas(title)
-	top := c.legend(34, profiles.Layers, layerColor)
-	scale := (chartWidth - 24) / float64(root.Value)
+	c := chart.NewCanvas(title)
+	top := c.Legend(layerKeys())
+	scale := (chart.Width - 2*chart.Margin) / float64(root.Value)
 	deepest := 0
 	var draw func(frame *profiles.Frame, x float64, depth int)
 	draw = func(frame *profiles.Frame, x float64, depth int) {
@@ -31,14 +32,14 @@ func flameChart(title string, root *profiles.Frame) string {
 		}
 		deepest = max(deepest, depth)
 		y := top + float64(depth)*frameHeight
-		c.rect(x, y, width-0.6, frameHeight-1, layerColor(frame.Layer),
+		c.Rect(x, y, width-0.6, frameHeight-1, layerColor(frame.Layer),
 			fmt.Sprintf("%s: %.1f%%", frame.Name, 100*float64(frame.Value)/float64(root.Value)))
-		c.text(x+3, y+12, "start", fit(shortName(frame.Name), width-5))
+		c.Text(x+3, y+12, chart.Start, chart.Ink, chart.Fit(shortName(frame.Name), width-5))
 		for _, child := range frame.Children {
 			draw(child, x, depth+1)
 			x += float64(child.Value) * scale
 		}
 	}
-	draw(root, 12, 0)
-	return c.finish(top + float64(deepest+1)*frameHeight + 10)
+	draw(root, chart.Margin, 0)
+	return c.SVG(top + float64(deepest+1)*frameHeight + 10)
 }

@@ -17,12 +17,13 @@ import (
 var pageText string
 
 var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-	// Charts are built by canvas, which escapes what goes into them.
+	// Charts come from package chart, which escapes what goes into them.
 	"svg": func(chart string) template.HTML { return template.HTML(chart) },
 }).Parse(pageText))
 
 type page struct {
 	Run                *result.Run
+	Verdict            []phrase
 	Machine, HowToRead string
 	Overview           string
 	Summary            table
@@ -43,7 +44,7 @@ type flame struct{ Title, Chart, Problem string }
 // HTML returns the whole run as one page that loads nothing. Flame graphs come
 // from the pprof files in dir.
 func HTML(run *result.Run, dir fs.FS) ([]byte, error) {
-	p := page{Run: run, Machine: describeMachine(run), HowToRead: howToRead,
+	p := page{Run: run, Verdict: opening(run), Machine: describeMachine(run), HowToRead: howToRead,
 		Overview: Overview(run), Sweeps: sweepCharts(run), Binaries: binaries(run)}
 	if scenarios := Measured(run); len(scenarios) > 1 {
 		p.Summary, p.HowToReadSummary = summaryTable(run, scenarios), howToReadSummary

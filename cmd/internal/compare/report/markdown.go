@@ -15,10 +15,19 @@ var markdownEscapes = strings.NewReplacer(`\`, `\\`, "`", "\\`", "*", `\*`, "_",
 
 func markdown(text string) string { return markdownEscapes.Replace(Printable(text)) }
 
+// emphasize stands in for colour, which Markdown lacks.
+func emphasize(p phrase) string {
+	text := markdownEscapes.Replace(oneLine(p.Text))
+	if p.Tone == neutral {
+		return text
+	}
+	return "**" + text + "**"
+}
+
 // Markdown returns the whole run, fit for a pull request.
 func Markdown(run *result.Run) []byte {
 	var out strings.Builder
-	fmt.Fprintf(&out, "# %s\n%s\n%s\n", markdown(run.Suite), MarkdownMachine(run), howToRead)
+	fmt.Fprintf(&out, "# %s\n\n%s\n%s\n%s\n", markdown(run.Suite), join(opening(run), emphasize), MarkdownMachine(run), howToRead)
 	for _, text := range run.Notes {
 		fmt.Fprintf(&out, "\n> %s\n", markdown(text))
 	}
@@ -42,15 +51,14 @@ func MarkdownMachine(run *result.Run) string { return "\n" + markdown(describeMa
 
 // MarkdownSummary is one row for each scenario, with every contestant's headline figure.
 func MarkdownSummary(run *result.Run, scenarios []*result.Scenario) string {
-	t := summaryTable(run, scenarios)
-	return MarkdownTable(t.Head, t.Rows)
+	return summaryTable(run, scenarios).markdown()
 }
 
 // MarkdownFigures is all the figures of one scenario, and the reasons to distrust any.
 func MarkdownFigures(run *result.Run, scenario *result.Scenario) string {
 	var out strings.Builder
 	s := newSection(run, scenario, true)
-	fmt.Fprintf(&out, "\n%s\n%s", markdown(s.Setup), MarkdownTable(s.Figures.Head, s.Figures.Rows))
+	fmt.Fprintf(&out, "\n%s\n%s", markdown(s.Setup), s.Figures.markdown())
 	for _, n := range s.Notes {
 		fmt.Fprintf(&out, "\n**%s**: %s\n", markdown(n.Contestant), markdown(n.Text))
 		if n.Output != "" {
@@ -66,8 +74,7 @@ func MarkdownFigures(run *result.Run, scenario *result.Scenario) string {
 // MarkdownWhy is a scenario's time by layer, and the functions behind each gap.
 func MarkdownWhy(run *result.Run, scenario *result.Scenario) string {
 	var out strings.Builder
-	t := layers(scenario)
-	out.WriteString(MarkdownTable(t.Head, t.Rows))
+	out.WriteString(layers(scenario).markdown())
 	for _, e := range explain(run, scenario) {
 		fmt.Fprintf(&out, "\n%s:\n\n", markdown(e.Summary))
 		for _, gap := range e.Gaps {
@@ -78,9 +85,16 @@ func MarkdownWhy(run *result.Run, scenario *result.Scenario) string {
 }
 
 // MarkdownBinaries is the contestants' binary sizes.
-func MarkdownBinaries(run *result.Run) string {
-	t := binaries(run)
-	return MarkdownTable(t.Head, t.Rows)
+func MarkdownBinaries(run *result.Run) string { return binaries(run).markdown() }
+
+func (t table) markdown() string {
+	rows := make([][]string, len(t.Rows))
+	for i, row := range t.Rows {
+		for _, cell := range row {
+			rows[i] = append(rows[i], cell.Text)
+		}
+	}
+	return MarkdownTable(t.Head, rows)
 }
 
 // MarkdownTable escapes its cells. It is empty if there are no rows.

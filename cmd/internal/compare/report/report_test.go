@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -60,7 +61,7 @@ func TestEveryFormTellsTheStory(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for form, text := range map[string]string{"text": Text(run, run.Scenarios[0]), "Markdown": string(Markdown(run)), "HTML": string(page)} {
+	for form, text := range map[string]string{"text": Terminal{}.Scenario(run, run.Scenarios[0]), "Markdown": string(Markdown(run)), "HTML": string(page)} {
 		for _, want := range []string{"10.0 µs", "no difference", "3.00x worse", "failed", "the server died", "panic: ", "20.0 µs: main.audit"} {
 			if !strings.Contains(text, want) {
 				t.Errorf("%s lacks %q", form, want)
@@ -72,14 +73,14 @@ func TestEveryFormTellsTheStory(t *testing.T) {
 func TestSummaryHasARowForEachScenario(t *testing.T) {
 	run, _ := fixture(t)
 	got := MarkdownSummary(run, run.Scenarios[2:])
-	if want := "| sweep size=1KiB | server CPU/call | 12.0 µs ±0% | 12.0 µs ±0% (=) | 36.0 µs ±0% (0.33x) | failed |\n"; !strings.HasSuffix(got, want) {
+	if want := "| sweep size=1KiB | server CPU/call | 12.0 µs ±0% | 12.0 µs ±0% (no difference) | 36.0 µs ±0% (3.00x worse) | failed |\n"; !strings.HasSuffix(got, want) {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
 }
 
 func TestOutsideTextStaysText(t *testing.T) {
 	run, _ := fixture(t)
-	if strings.Contains(Text(run, run.Scenarios[0]), "\x1b") {
+	if strings.Contains(Terminal{}.Scenario(run, run.Scenarios[0])+Terminal{}.Closing(run), "\x1b") {
 		t.Error("an escape sequence reached the terminal")
 	}
 	for line := range strings.Lines(string(Markdown(run))) {
@@ -90,7 +91,7 @@ func TestOutsideTextStaysText(t *testing.T) {
 	var chart struct {
 		Label string `xml:"aria-label,attr"`
 	}
-	if err := xml.Unmarshal([]byte(Overview(run)), &chart); err != nil || !strings.Contains(chart.Label, "times better than first") {
+	if err := xml.Unmarshal([]byte(Overview(run)), &chart); err != nil || !strings.Contains(chart.Label, "against first") {
 		t.Errorf("the overview is not a sound SVG file: %q, %v", chart.Label, err)
 	}
 }
@@ -127,13 +128,39 @@ func TestReportInChromium(t *testing.T) {
 	}
 }
 
-func TestFormat(t *testing.T) {
-	for want, got := range map[string]string{
-		"1.00 µs": Format(999.7, result.Nanoseconds), "12.3 ms": Format(12.34e6, result.Nanoseconds),
-		"1.50 MiB": Format(3<<19, result.Bytes), "164k": Format(163_900, result.Count), "5.02": Format(5.02, result.Count),
+func TestReportsOpenWithTheVerdict(t *testing.T) {
+	run, dir := fixture(t)
+	for _, scenario := range run.Scenarios {
+		scenario.Entries[2].Contestant = "slow"
+	}
+	slow := run.Scenarios[0].Entries[2]
+	for i := range slow.Rounds {
+		slow.Rounds[i].ServerCPU /= 6
+	}
+	const want = "Against first on server CPU/call, dead failed in all 3 scenarios; twin is no different in all 3 scenarios; " +
+		"slow is 3.00x worse in 2 of 3 scenarios and is 2.00x better in 1."
+	if got := (Terminal{}).Closing(run); !strings.Contains(got, want) {
+		t.Errorf("got %s\nwant %s", got, want)
+	}
+	if got := strings.Split(string(Markdown(run)), "\n")[2]; strings.ReplaceAll(got, "**", "") != want {
+		t.Errorf("the Markdown opens with %s", got)
+	}
+	page, err := HTML(run, dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	colored := Terminal{Color: true}.Scenario(run, run.Scenarios[0])
+	for text, marks := range map[string][]string{
+		string(page): {`</h1>` + "\n" + `<p class="verdict">Against first`, `<td class="better">2.00x better`, `<td class="worse">3.00x worse`},
+		colored:      {"\x1b[32m2.00x better", "\x1b[31mfailed"},
 	} {
-		if got != want {
-			t.Errorf("got %s, want %s", got, want)
+		for _, mark := range marks {
+			if !strings.Contains(text, mark) {
+				t.Errorf("no %q in:\n%.3000s", mark, text)
+			}
 		}
+	}
+	if below := regexp.MustCompile(`\b0\.\d+x`).Find(page); below != nil {
+		t.Errorf("a ratio is stated the other way: %s", below)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/godwit/godwit/cmd/internal/compare/result"
 )
 
-const howToReadSummary = "In brackets: times better than the row's reference, = for no difference, and ? where there are too few rounds to tell."
+const howToReadSummary = "In brackets is each figure's verdict against the row's reference."
 
 // summaryTable has a row for each scenario, and a column for each contestant that took part in one.
 func summaryTable(run *result.Run, scenarios []*result.Scenario) table {
@@ -21,7 +21,7 @@ func summaryTable(run *result.Run, scenarios []*result.Scenario) table {
 	}
 	t := table{Head: append([]string{"scenario", "figure"}, names...)}
 	for _, scenario := range scenarios {
-		row := []string{scenario.Name, scenario.Headline().Label}
+		row := plainRow(scenario.Name, scenario.Headline().Label)
 		for _, name := range names {
 			row = append(row, summaryCell(run, scenario, scenario.Entry(name)))
 		}
@@ -34,22 +34,17 @@ func tookPart(entry *result.Entry) bool {
 	return entry != nil && (len(entry.Rounds) > 0 || entry.Failure != nil)
 }
 
-func summaryCell(run *result.Run, scenario *result.Scenario, entry *result.Entry) string {
+func summaryCell(run *result.Run, scenario *result.Scenario, entry *result.Entry) phrase {
 	if !tookPart(entry) {
-		return ""
+		return phrase{}
 	}
+	said := verdict(run, scenario, entry)
 	if entry.Failure != nil || !scenario.Sound(entry) {
-		return verdict(run, scenario, entry)
+		return said
 	}
 	text := figure(scenario.Headline(), entry, true)
-	switch d := run.Against(scenario, entry); {
-	case entry == scenario.Reference(), d.Verdict == result.Unknown:
-		return text
-	case d.Verdict == result.NoDifference:
-		return text + " (=)"
-	case d.Verdict == result.TooFewRounds:
-		return fmt.Sprintf("%s (%.2fx?)", text, d.Ratio)
-	default:
-		return fmt.Sprintf("%s (%.2fx)", text, d.Ratio)
+	if entry == scenario.Reference() || run.Against(scenario, entry).Verdict == result.Unknown {
+		return plain(text)
 	}
+	return phrase{fmt.Sprintf("%s (%s)", text, said.Text), said.Tone}
 }

@@ -5,7 +5,6 @@ package report
 
 import (
 	"fmt"
-	"math"
 	"path"
 	"slices"
 	"strconv"
@@ -22,7 +21,15 @@ const manyConnections = 1000
 // A table is text in rows, with the first column naming each row.
 type table struct {
 	Head []string
-	Rows [][]string
+	Rows [][]phrase
+}
+
+func plainRow(cells ...string) []phrase {
+	row := make([]phrase, len(cells))
+	for i, text := range cells {
+		row[i].Text = text
+	}
+	return row
 }
 
 // A note is something to read beside a table.
@@ -57,9 +64,9 @@ func newSection(run *result.Run, scenario *result.Scenario, detailed bool) secti
 		if !tookPart(entry) {
 			continue
 		}
-		row := []string{entry.Contestant, verdict(run, scenario, entry)}
+		row := []phrase{plain(entry.Contestant), verdict(run, scenario, entry)}
 		for i, metric := range metrics {
-			row = append(row, figure(metric, entry, detailed || i == 0))
+			row = append(row, plain(figure(metric, entry, detailed || i == 0)))
 		}
 		s.Figures.Rows = append(s.Figures.Rows, row)
 		if failure := entry.Failure; failure != nil {
@@ -122,31 +129,6 @@ func figure(metric result.Metric, entry *result.Entry, withInterval bool) string
 	return text
 }
 
-func verdict(run *result.Run, scenario *result.Scenario, entry *result.Entry) string {
-	switch {
-	case entry.Failure != nil && entry.Failure.NotRun:
-		return "not run"
-	case entry.Failure != nil:
-		return "failed"
-	case !scenario.Sound(entry):
-		return "wrong answers"
-	case entry == scenario.Reference():
-		return "reference"
-	}
-	switch d := run.Against(scenario, entry); d.Verdict {
-	case result.Better:
-		return fmt.Sprintf("%.2fx better", d.Ratio)
-	case result.Worse:
-		return fmt.Sprintf("%.2fx worse", 1/d.Ratio)
-	case result.NoDifference:
-		return "no difference"
-	case result.TooFewRounds:
-		return fmt.Sprintf("%.2fx, too few rounds", d.Ratio)
-	default:
-		return "-"
-	}
-}
-
 // layers sets the contestants' microseconds per call side by side.
 func layers(scenario *result.Scenario) table {
 	t := table{Head: slices.Concat([]string{"µs per call"}, profiles.Layers, []string{"samples"})}
@@ -159,7 +141,8 @@ func layers(scenario *result.Scenario) table {
 		for _, layer := range profiles.Layers {
 			row = append(row, fmt.Sprintf("%.1f", breakdown.Layer(layer)/1e3))
 		}
-		t.Rows = append(t.Rows, append(row, strconv.FormatInt(entry.Profile.Samples, 10)))
+		row = append(row, strconv.FormatInt(entry.Profile.Samples, 10))
+		t.Rows = append(t.Rows, plainRow(row...))
 	}
 	return t
 }
@@ -192,15 +175,26 @@ func explain(run *result.Run, scenario *result.Scenario) []explanation {
 		e := explanation{Summary: fmt.Sprintf("%s spends %s more per call than %s",
 			slower.Contestant, Format(slow.Total-fast.Total, result.Nanoseconds), faster.Contestant)}
 		for _, gap := range slow.Gaps(fast) {
-			var functions []string
-			for _, function := range gap.Functions {
-				functions = append(functions, shortName(function.Name)+" "+Format(function.Extra, result.Nanoseconds))
-			}
-			e.Gaps = append(e.Gaps, fmt.Sprintf("%s +%s: %s", gap.Name, Format(gap.Extra, result.Nanoseconds), strings.Join(functions, ", ")))
+			e.Gaps = append(e.Gaps, describeGap(gap))
+		}
+		if e.Gaps == nil {
+			e.Gaps = []string{"no layer stands out on this many samples; a longer --profile may show one"}
 		}
 		explanations = append(explanations, e)
 	}
 	return explanations
+}
+
+func describeGap(gap profiles.Gap) string {
+	text := gap.Name + " +" + Format(gap.Extra, result.Nanoseconds)
+	if len(gap.Functions) == 0 {
+		return text + ", in no one function on this many samples"
+	}
+	var functions []string
+	for _, function := range gap.Functions {
+		functions = append(functions, shortName(function.Name)+" "+Format(function.Extra, result.Nanoseconds))
+	}
+	return text + ": " + strings.Join(functions, ", ")
 }
 
 // shortName drops the directories of a function's import path, and its type arguments.
@@ -215,7 +209,7 @@ func binaries(run *result.Run) table {
 	t := table{Head: []string{"contestant", "binary size", "built with"}}
 	for _, c := range run.Contestants {
 		if c.BinarySize > 0 {
-			t.Rows = append(t.Rows, []string{c.Name, Format(float64(c.BinarySize), result.Bytes), c.Versions["go"]})
+			t.Rows = append(t.Rows, plainRow(c.Name, Format(float64(c.BinarySize), result.Bytes), c.Versions["go"]))
 		}
 	}
 	return t
@@ -236,25 +230,4 @@ func Measured(run *result.Run) []*result.Scenario {
 	return slices.DeleteFunc(slices.Clone(run.Scenarios), func(s *result.Scenario) bool {
 		return !slices.ContainsFunc(s.Entries, tookPart)
 	})
-}
-
-// Format writes three significant digits, which is more than any of these measurements holds.
-func Format(value float64, unit result.Unit) string {
-	step, suffixes := 1000.0, []string{"", "k", "M"}
-	switch unit {
-	case result.Nanoseconds:
-		suffixes = []string{" ns", " µs", " ms", " s"}
-	case result.Bytes:
-		step, suffixes = 1024, []string{" B", " KiB", " MiB", " GiB"}
-	}
-	for len(suffixes) > 1 && math.Abs(value) >= 999.5 {
-		value, suffixes = value/step, suffixes[1:]
-	}
-	decimals := 0
-	if size := math.Abs(value); size < 9.995 {
-		decimals = 2
-	} else if size < 99.95 {
-		decimals = 1
-	}
-	return strconv.FormatFloat(value, 'f', decimals, 64) + suffixes[0]
 }

@@ -12,12 +12,18 @@ import (
 // gapsInTerminal keeps the terminal to the largest gaps; the files have them all.
 const gapsInTerminal = 3
 
-// Text returns one scenario as a terminal shows it.
-func Text(run *result.Run, scenario *result.Scenario) string {
+// A Terminal writes results as plain text.
+type Terminal struct {
+	// Color marks better and worse with escape sequences.
+	Color bool
+}
+
+// Scenario returns one scenario's figures and explanations.
+func (t Terminal) Scenario(run *result.Run, scenario *result.Scenario) string {
 	s := newSection(run, scenario, false)
 	var out strings.Builder
 	fmt.Fprintf(&out, "\n%s (%s)\n", Printable(s.Title), Printable(s.Setup))
-	writeColumns(&out, s.Figures)
+	t.writeColumns(&out, s.Figures)
 	for _, n := range s.Notes {
 		fmt.Fprintf(&out, "  ! %s: %s\n", Printable(n.Contestant), Printable(n.Text))
 		for line := range strings.Lines(n.Output) {
@@ -26,7 +32,7 @@ func Text(run *result.Run, scenario *result.Scenario) string {
 	}
 	if len(s.Layers.Rows) > 0 {
 		out.WriteString("\n")
-		writeColumns(&out, s.Layers)
+		t.writeColumns(&out, s.Layers)
 	}
 	for _, e := range s.Why {
 		fmt.Fprintf(&out, "  %s\n", Printable(e.Summary))
@@ -37,21 +43,29 @@ func Text(run *result.Run, scenario *result.Scenario) string {
 	return out.String()
 }
 
-// Binaries returns the contestants' binary sizes as a terminal shows them.
-func Binaries(run *result.Run) string {
+// Closing returns the contestants' binary sizes, and the verdict on the whole run.
+func (t Terminal) Closing(run *result.Run) string {
 	var out strings.Builder
-	if t := binaries(run); len(t.Rows) > 0 {
+	if sizes := binaries(run); len(sizes.Rows) > 0 {
 		out.WriteString("\n")
-		writeColumns(&out, t)
+		t.writeColumns(&out, sizes)
 	}
+	fmt.Fprintf(&out, "\n%s\n", join(opening(run), t.write))
 	return out.String()
 }
 
-func writeColumns(out *strings.Builder, t table) {
+func (t Terminal) write(p phrase) string {
+	if t.Color {
+		return p.Tone.paint(oneLine(p.Text))
+	}
+	return oneLine(p.Text)
+}
+
+func (t Terminal) writeColumns(out *strings.Builder, of table) {
 	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	for _, row := range append([][]string{t.Head}, t.Rows...) {
+	for _, row := range append([][]phrase{plainRow(of.Head...)}, of.Rows...) {
 		for _, cell := range row {
-			fmt.Fprint(columns, "\t", Printable(cell))
+			fmt.Fprint(columns, "\t", t.write(cell))
 		}
 		fmt.Fprintln(columns)
 	}
@@ -60,11 +74,13 @@ func writeColumns(out *strings.Builder, t table) {
 
 // Printable puts text on one line, without the control characters through
 // which a server's output could drive the terminal.
-func Printable(text string) string {
-	return strings.TrimRight(strings.Map(func(r rune) rune {
+func Printable(text string) string { return strings.TrimRight(oneLine(text), " ") }
+
+func oneLine(text string) string {
+	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '
 		}
 		return r
-	}, text), " ")
+	}, text)
 }

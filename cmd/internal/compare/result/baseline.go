@@ -45,7 +45,7 @@ func (r *Run) Regressions(baseline *Run, relative bool) ([]string, error) {
 				judged++
 			}
 			if difference.Verdict == Worse {
-				regressions = append(regressions, fmt.Sprintf("%s: %s is %.2fx worse", place, metric.Label, 1/difference.Ratio))
+				regressions = append(regressions, fmt.Sprintf("%s: %s is %v", place, metric.Label, difference))
 			}
 		}
 	}

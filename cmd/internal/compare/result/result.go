@@ -40,6 +40,8 @@ type Machine struct {
 	Go        string `json:"go"`
 	Godwit    string `json:"godwit"`
 	H2load    string `json:"h2load,omitempty"`
+	// Quota is the cores' worth of time that the run was allowed, if it was limited.
+	Quota float64 `json:"quota,omitempty"`
 }
 
 // A Contestant is one program under comparison.
@@ -84,6 +86,7 @@ type Entry struct {
 	Reply string `json:"reply,omitempty"`
 	// ReplyVaries is set if a later round had another reply, as one with a time or an ID does.
 	ReplyVaries bool     `json:"replyVaries,omitempty"`
+	Replies     *Replies `json:"replies,omitempty"`
 	Failure     *Failure `json:"failure,omitempty"`
 	Profile     *Profile `json:"profile,omitempty"`
 }
@@ -119,6 +122,8 @@ type Round struct {
 	ClientCPU time.Duration `json:"clientCPU,omitempty"`
 	// GeneratorBound is set if the generator had no CPU to spare.
 	GeneratorBound bool `json:"generatorBound,omitempty"`
+	// Disturbance is the share of the round's cores that went to other programs or machines.
+	Disturbance float64 `json:"disturbance,omitempty"`
 
 	P50  time.Duration `json:"p50,omitempty"`
 	P90  time.Duration `json:"p90,omitempty"`

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/perf/benchmath"
 )
 
-// minRounds is the fewest rounds with which the U test can reach p < 0.05.
-const minRounds = 4
+// MinRounds is the fewest rounds with which the U test can reach p < 0.05.
+const MinRounds = 4
 
 // A Summary is a median and its 95% confidence interval. Below six rounds no
 // such interval exists, and Low and High are the extremes.
@@ -52,6 +52,17 @@ type Difference struct {
 	Verdict Verdict
 }
 
+// Factor is the larger median divided by the smaller.
+func (d Difference) Factor() float64 { return max(d.Ratio, 1/d.Ratio) }
+
+// String is the one way in which reports state a ratio: a factor above 1, and its direction.
+func (d Difference) String() string {
+	if d.Ratio < 1 {
+		return fmt.Sprintf("%.2fx worse", d.Factor())
+	}
+	return fmt.Sprintf("%.2fx better", d.Factor())
+}
+
 // Compare finds a difference only where the Mann-Whitney U test does and the
 // medians are further apart than the tolerance. The test alone would find one
 // between identical servers once in twenty times.
@@ -67,7 +78,7 @@ func (m Metric) Compare(values, reference []float64, tolerance float64) Differen
 	}
 	test := benchmath.AssumeNothing.Compare(sample(values), sample(reference))
 	switch {
-	case min(len(values), len(reference)) < minRounds:
+	case min(len(values), len(reference)) < MinRounds:
 		d.Verdict = TooFewRounds
 	case test.P >= benchmath.DefaultThresholds.CompareAlpha, math.Abs(math.Log(d.Ratio)) <= math.Log1p(tolerance):
 		d.Verdict = NoDifference
@@ -87,60 +98,6 @@ func (r *Run) Against(scenario *Scenario, entry *Entry) Difference {
 	}
 	metric := scenario.Headline()
 	return metric.Compare(metric.Values(entry), metric.Values(reference), r.Tolerance)
-}
-
-// Warnings lists the reasons to distrust an entry's figures.
-func (s *Scenario) Warnings(entry *Entry) []string {
-	var warnings []string
-	if calls, failed, example := entry.errors(); failed > 0 {
-		warnings = append(warnings, fmt.Sprintf("%d of %d calls failed: %s", failed, calls, example))
-	}
-	if other := s.disagrees(entry); other != nil {
-		warnings = append(warnings, fmt.Sprintf("its reply differs from that of %s", other.Contestant))
-	}
-	if entry.ReplyVaries && entry == s.firstToReply() {
-		warnings = append(warnings, "its reply changes from round to round, so replies were not compared")
-	}
-	bound := 0
-	for _, round := range entry.Rounds {
-		if round.GeneratorBound {
-			bound++
-		}
-	}
-	if 2*bound > len(entry.Rounds) {
-		warnings = append(warnings, "limited by the generator, so calls/s and latency understate it")
-	}
-	return warnings
-}
-
-// Sound reports whether the entry ran without failing, without errors, and
-// gave the same reply as the others. An entry that was not run is sound.
-func (s *Scenario) Sound(entry *Entry) bool {
-	_, failed, _ := entry.errors()
-	return failed == 0 && s.disagrees(entry) == nil && (entry.Failure == nil || entry.Failure.NotRun)
-}
-
-func (s *Scenario) firstToReply() *Entry {
-	return find(s.Entries, func(e *Entry) bool { return e.Reply != "" })
-}
-
-func (s *Scenario) disagrees(entry *Entry) *Entry {
-	first := s.firstToReply()
-	if entry.Reply == "" || first.ReplyVaries || entry.Reply == first.Reply && !entry.ReplyVaries {
-		return nil
-	}
-	return first
-}
-
-func (e *Entry) errors() (calls, failed int64, example string) {
-	for _, round := range e.Rounds {
-		calls += round.Calls
-		failed += round.Errors
-		if example == "" {
-			example = round.Error
-		}
-	}
-	return calls, failed, example
 }
 
 func sample(values []float64) *benchmath.Sample {

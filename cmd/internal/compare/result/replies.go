@@ -1,0 +1,169 @@
+package result
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Where right replies vary, one contestant's sample may hold a rare kind that
+// another's lacks. A difference then counts only if both samples have minSample
+// replies, and it shows in one of every tellingShare.
+const (
+	minSample    = 40
+	tellingShare = 4
+)
+
+// Replies is a tally of the replies that were sampled throughout an entry's rounds.
+type Replies struct {
+	// Alike is set if every reply answered the same request.
+	Alike  bool  `json:"alike,omitempty"`
+	Read   int64 `json:"read"`
+	Empty  int64 `json:"empty,omitempty"`
+	Broken int64 `json:"broken,omitempty"` // those that are not of the method's type
+	// Fields is by path, such as "items.price".
+	Fields map[string]Field `json:"fields,omitempty"`
+}
+
+// A Field is what the sampled replies had at one path.
+type Field struct {
+	Present int64 `json:"present"`
+	// Value is a digest of the commonest value, and Same is how many replies had it.
+	Value string `json:"value"`
+	Same  int64  `json:"same"`
+}
+
+// AddReplies takes the tally of one round, which may be nil.
+func (e *Entry) AddReplies(round *Replies) {
+	if round == nil {
+		return
+	}
+	if e.Replies == nil {
+		e.Replies = &Replies{Alike: round.Alike}
+	}
+	sum := e.Replies
+	sum.Read += round.Read
+	sum.Empty += round.Empty
+	sum.Broken += round.Broken
+	if sum.Fields == nil {
+		sum.Fields = map[string]Field{}
+	}
+	for path, added := range round.Fields {
+		field := sum.Fields[path]
+		field.Present += added.Present
+		switch {
+		case added.Value == field.Value:
+			field.Same += added.Same
+		case added.Same > field.Same:
+			field.Value, field.Same = added.Value, added.Same
+		}
+		sum.Fields[path] = field
+	}
+}
+
+// varying lists the paths at which the replies were not all the same.
+func (r *Replies) varying() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.Fields)), func(path string) bool { return r.Fields[path].Same == r.Read })
+}
+
+// tells reports whether it is more than chance that count of r's replies are unlike all of model's.
+func (r *Replies) tells(count int64, model *Replies) bool {
+	if r.Alike && len(model.varying()) == 0 {
+		return count > 0
+	}
+	return min(r.Read, model.Read) >= minSample && count*tellingShare >= r.Read
+}
+
+// departure names the first field in which r's replies are unlike anything that model sent.
+func (r *Replies) departure(model *Replies) string {
+	paths := slices.Concat(slices.Sorted(maps.Keys(model.Fields)), slices.Sorted(maps.Keys(r.Fields)))
+	for _, path := range paths {
+		ours, theirs := r.Fields[path], model.Fields[path]
+		// Unless their value is our commonest, it is in no more than half of our replies.
+		unlike := max(ours.Same, r.Read-ours.Same)
+		if ours.Value == theirs.Value {
+			unlike = r.Read - ours.Same
+		}
+		switch missing := r.Read - ours.Present; {
+		case theirs.Present == model.Read && r.tells(missing, model):
+			return fmt.Sprintf("%s is missing from %d of the %d replies sampled", path, missing, r.Read)
+		case theirs.Present == 0 && r.tells(ours.Present, model):
+			return fmt.Sprintf("%s is extra in %d of the %d replies sampled", path, ours.Present, r.Read)
+		case theirs.Same == model.Read && r.tells(unlike, model):
+			return fmt.Sprintf("%s has another value in %d of the %d replies sampled", path, unlike, r.Read)
+		}
+	}
+	return ""
+}
+
+// wrongReplies says what is wrong with an entry's replies, or returns nothing.
+func (s *Scenario) wrongReplies(entry *Entry) string {
+	if reason := s.hollowReplies(entry); reason != "" {
+		return reason
+	}
+	model := s.firstToReply()
+	if model == nil || model == entry {
+		return ""
+	}
+	differs := "its reply differs from that of " + model.Contestant
+	if entry.Replies != nil && model.Replies != nil {
+		if departure := entry.Replies.departure(model.Replies); departure != "" {
+			return differs + ": " + departure
+		}
+	}
+	// The digests of first replies are all that other generators and older results have.
+	steady := entry.Reply != "" && model.Reply != "" && !model.replyVaries()
+	if steady && (entry.Reply != model.Reply || entry.ReplyVaries) {
+		return differs
+	}
+	return ""
+}
+
+// hollowReplies finds replies that are wrong in any contestant, the reference included.
+func (s *Scenario) hollowReplies(entry *Entry) string {
+	ours := entry.Replies
+	if ours == nil {
+		return ""
+	}
+	if ours.Broken > 0 {
+		return fmt.Sprintf("%d of the %d replies sampled are not of the method's type", ours.Broken, ours.Read)
+	}
+	for _, other := range s.Entries {
+		theirs := other.Replies
+		neverEmpty := theirs != nil && theirs.Empty == 0 && theirs.Broken == 0
+		if neverEmpty && ours.tells(ours.Empty, theirs) {
+			return fmt.Sprintf("%d of the %d replies sampled are empty, and none of %s's are", ours.Empty, ours.Read, other.Contestant)
+		}
+	}
+	return ""
+}
+
+// firstToReply returns the entry whose replies the others must match.
+func (s *Scenario) firstToReply() *Entry {
+	return find(s.Entries, func(e *Entry) bool { return (e.Reply != "" || e.Replies != nil) && s.hollowReplies(e) == "" })
+}
+
+// replyVaries reports whether the same request got different replies.
+func (e *Entry) replyVaries() bool {
+	return e.ReplyVaries || e.Replies != nil && e.Replies.Alike && len(e.Replies.varying()) > 0
+}
+
+// uncheckedReplies says what the comparison of replies had to leave out, if entry is its model.
+func (s *Scenario) uncheckedReplies(entry *Entry) string {
+	const mostNamed = 5
+	if entry != s.firstToReply() || !entry.replyVaries() {
+		return ""
+	}
+	if entry.Replies == nil {
+		return "its reply changes from round to round, so replies were not compared"
+	}
+	paths := entry.Replies.varying()
+	if len(paths) == 0 {
+		return ""
+	}
+	if len(paths) > mostNamed {
+		paths = append(paths[:mostNamed], "others")
+	}
+	return "its reply changes, so these values were not compared: " + strings.Join(paths, ", ")
+}
