@@ -8,9 +8,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
 )
 
 // MaxSize bounds an input file, so that a wrong path such as a device or a
@@ -48,43 +45,20 @@ func ReadAll(name string, r io.Reader) ([]byte, error) {
 	return raw, nil
 }
 
-// Decode converts UTF-8 or UTF-16, with or without a byte order mark. Any
+// Decode converts UTF-8, or UTF-16 that starts with a byte order mark. Any
 // other encoding is an error: guessing one would silently change the data.
 func Decode(name string, raw []byte) (string, error) {
-	if order, ok := utf16Order(raw); ok {
-		if len(raw)%2 != 0 {
-			return "", fmt.Errorf("%s: UTF-16 text ends in the middle of a character", name)
-		}
-		var err error
-		if raw, err = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(raw); err != nil {
-			return "", fmt.Errorf("%s: %w", name, err)
-		}
+	decoded, err := io.ReadAll(NewReader(bytes.NewReader(raw)))
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
 	}
-	text := strings.TrimLeft(string(raw), "\ufeff")
-	if strings.Contains(text, "\r") {
-		text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
-	}
-	if utf8.ValidString(text) && !strings.Contains(text, "\x00") {
-		return text, nil
-	}
-	line := 1
+	text := strings.TrimLeft(string(decoded), "\ufeff")
+	line := 0
 	for l := range strings.Lines(text) {
-		if !utf8.ValidString(l) || strings.Contains(l, "\x00") {
-			break
-		}
 		line++
+		if !IsText(l) {
+			return "", NotText(name, line)
+		}
 	}
-	return "", fmt.Errorf("%s:%d: not UTF-8 or UTF-16 text; save the file as UTF-8", name, line)
-}
-
-// utf16Order relies on every format read here starting with ASCII.
-func utf16Order(raw []byte) (unicode.Endianness, bool) {
-	switch {
-	case len(raw) < 2:
-	case bytes.HasPrefix(raw, []byte{0xff, 0xfe}), raw[0] != 0 && raw[1] == 0:
-		return unicode.LittleEndian, true
-	case bytes.HasPrefix(raw, []byte{0xfe, 0xff}), raw[0] == 0 && raw[1] != 0:
-		return unicode.BigEndian, true
-	}
-	return unicode.BigEndian, false
+	return text, nil
 }
