@@ -19,9 +19,14 @@ func newLoadCommand() *cobra.Command {
 
 HOST is host:port, dns:///name:port or unix:path. Flags override the config
 file, and --no-FLAG turns a boolean off. The exit code is 1 when the run could
-not be made, 2 when a threshold was missed, and otherwise 0, even if calls failed.`,
+not be made, 2 when a threshold was missed or an expectation failed, and
+otherwise 0, even if calls failed.
+
+A config file may have feed, setup and scenarios in place of call, to log in and
+then send a weighted mix of steps whose replies are checked.`,
 		Example: `  godwit load --insecure --call godwit.echo.v1.Echo/Unary -d '{"text":"hi"}' -z 10s localhost:50051
   godwit load --config load.yaml --rps 5000 --threshold 'p99<5ms' -O html -o report.html
+  godwit load --config load.yaml --expect 'size(reply.text) > 0'
   godwit load --config load.yaml --find-max-rate --threshold 'p99<5ms'`,
 		Version: buildVersion(),
 		Args:    cobra.MaximumNArgs(1),

@@ -44,6 +44,9 @@ histograms. A FILE may hold several results, and - is standard input.`,
 			if len(thresholds) == 0 {
 				return deliverReport(cmd, output, format, res)
 			}
+			if err := thresholds.Check(res); err != nil {
+				return err
+			}
 			res.Thresholds = thresholds.Judge(res)
 			if err := deliverReport(cmd, output, format, res); err != nil {
 				return err

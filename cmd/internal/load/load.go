@@ -15,9 +15,11 @@ import (
 
 	"github.com/godwit/godwit/cmd/internal/load/config"
 	"github.com/godwit/godwit/cmd/internal/load/dial"
+	"github.com/godwit/godwit/cmd/internal/load/live"
 	"github.com/godwit/godwit/cmd/internal/load/payload"
 	"github.com/godwit/godwit/cmd/internal/load/result"
 	"github.com/godwit/godwit/cmd/internal/load/runner"
+	"github.com/godwit/godwit/cmd/internal/load/scenario"
 	"github.com/godwit/godwit/cmd/internal/load/threshold"
 )
 
@@ -43,6 +45,7 @@ type Test struct {
 	thresholds threshold.Set
 	runner     runner.Runner
 	debug      *debugLog
+	metrics    *live.Server
 	fallback   string // a warning that the transport is not the one asked for
 }
 
@@ -83,10 +86,11 @@ func (t *Test) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if t.runner.Method, err = t.target.Method(types); err != nil {
+	findMethod := func(step *config.Config) (protoreflect.MethodDescriptor, error) { return NewTarget(step).Method(types) }
+	if t.runner.Plan, err = scenario.Compile(c, t.input, types, findMethod); err != nil {
 		return err
 	}
-	if t.runner.Source, err = payload.NewSource(c, t.input, types, t.runner.Method); err != nil {
+	if err := t.thresholds.Check(t.runner.Outline(c)); err != nil {
 		return err
 	}
 	dial.Close(t.target.extra) // the run has exactly the connections asked for
@@ -104,21 +108,28 @@ func (t *Test) prepare(ctx context.Context) (err error) {
 		}
 		t.runner.Log = t.debug.Logger
 	}
+	if c.Metrics != "" {
+		if t.metrics, err = live.Serve(c.Metrics, t.runner.Live); err != nil {
+			return err
+		}
+		_, _ = fmt.Fprintln(t.env.Stderr, "metrics at", t.metrics.URL) // there is nowhere to report a failure
+	}
 	return nil
 }
 
 // Close releases the connections.
 func (t *Test) Close() {
 	t.target.Close()
+	t.metrics.Close()
 	_ = t.debug.close() // Run has reported any error
 }
 
-// Method returns the method under test.
-func (t *Test) Method() protoreflect.MethodDescriptor { return t.runner.Method }
+// Method returns the method under test, or that of the first step.
+func (t *Test) Method() protoreflect.MethodDescriptor { return t.runner.Plan.Calls[0].Method }
 
 // FirstRequest returns the first message of request 0.
 func (t *Test) FirstRequest() (proto.Message, error) {
-	source := t.runner.Source
+	source := t.runner.Plan.Calls[0].Source
 	request, err := source.NewBuilder().Request(0, "g0c0")
 	if err != nil {
 		return nil, err
@@ -135,7 +146,7 @@ const ballast = 16 << 20
 
 // Run sends the load. Ending ctx stops it early, with a result. Failed calls
 // and thresholds are in the result; an error beside a result means that a
-// template failed part-way.
+// template, or the setup of a worker that a ramp added, failed part-way.
 func (t *Test) Run(ctx context.Context) (*result.Result, error) {
 	c := &t.config
 	if c.CPUs > 0 && c.CPUs != runtime.GOMAXPROCS(0) {
@@ -145,8 +156,11 @@ func (t *Test) Run(ctx context.Context) (*result.Result, error) {
 	view := newProgress(t.env.Stderr, c.Progress)
 	defer view.clear()
 
+	if err := t.runner.SetUp(ctx, c); err != nil && ctx.Err() == nil {
+		return nil, err
+	}
 	var warmUp *result.Result
-	if c.WarmUp > 0 {
+	if c.WarmUp > 0 && ctx.Err() == nil {
 		var err error
 		if warmUp, err = t.run(ctx, t.warmUpConfig(), view, "warm-up"); err != nil {
 			return nil, err
@@ -222,11 +236,12 @@ func (t *Test) annotate(res *result.Result, late time.Duration) {
 	if t.fallback != "" {
 		res.Warnings, res.Options.Protocol = append(res.Warnings, t.fallback), ""
 	}
-	if warning := t.input.Warning(&t.config); warning != "" {
-		res.Warnings = append(res.Warnings, warning)
-	}
-	if warning := idleStreamSettings(&t.config, t.Method()); warning != "" {
-		res.Warnings = append(res.Warnings, warning)
+	res.Setup = t.runner.SetupCalls()
+	res.Warnings = append(res.Warnings, t.runner.Plan.Warnings...)
+	for _, step := range t.runner.Plan.Measured {
+		if warning := idleStreamSettings(&t.config, step); warning != "" {
+			res.Warnings = append(res.Warnings, warning)
+		}
 	}
 	if late > time.Second {
 		res.Warnings = append(res.Warnings, fmt.Sprintf("the run began %s after start-at; choose a later time", late.Round(time.Second)))
@@ -245,9 +260,13 @@ func (t *Test) annotate(res *result.Result, late time.Duration) {
 }
 
 // idleStreamSettings returns a warning of stream settings that the method's kind has no use for, or "".
-func idleStreamSettings(c *config.Config, method protoreflect.MethodDescriptor) string {
+// A step is not blamed for those that it inherits, which are meant for other steps.
+func idleStreamSettings(run *config.Config, step *scenario.Step) string {
+	c, method := step.Config, step.Method
+	inherits := c != run && c.StreamCallCount == run.StreamCallCount && c.StreamCallDuration == run.StreamCallDuration &&
+		c.StreamInterval == run.StreamInterval && c.StreamDynamicMessages == run.StreamDynamicMessages
 	switch {
-	case method.IsStreamingClient():
+	case inherits, method.IsStreamingClient():
 	case !method.IsStreamingServer() && (c.StreamCallCount > 0 || c.StreamCallDuration > 0):
 		return fmt.Sprintf("%s is unary, so stream-call-count and stream-call-duration are not used", method.Name())
 	case c.StreamInterval > 0 || c.StreamDynamicMessages:

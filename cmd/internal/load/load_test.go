@@ -272,3 +272,35 @@ func TestTotalOfZeroRunsUntilInterruptedAndShowsEveryReply(t *testing.T) {
 		t.Errorf("%v; ended %s with %d replies to %d calls; %+v", err, res.EndReason, replies.Load(), res.Count, res.Timeline.Points[0])
 	}
 }
+
+func TestFrozenServerMissesLatencyThresholds(t *testing.T) {
+	for kind, limits := range map[string]string{
+		"Unary":        "--threshold max<1s --threshold sent.p100<1s",
+		"ServerStream": "--threshold max<1s --threshold first.max<1s",
+	} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			const healthyCalls = 40
+			ctx, interrupt := context.WithCancel(t.Context())
+			var calls atomic.Int64
+			server := loadtest.Start(t, loadtest.Options{Before: func(call context.Context) error {
+				n := calls.Add(1)
+				if n == healthyCalls+2 {
+					time.AfterFunc(1500*time.Millisecond, interrupt)
+				}
+				if n > healthyCalls {
+					return hang(call)
+				}
+				return nil
+			}})
+			res, err := tryRun(ctx, configure(t, server.Address, "-z 1h -c 2 --call "+echo+kind+" "+limits), nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if res.Thresholds[0].Passed || res.Thresholds[1].Passed || res.CutOffLatency.Count != 2 || len(res.Stalls) == 0 {
+				t.Fatalf("verdicts %+v, %d cut off, stalls %v", res.Thresholds, res.CutOff, res.Stalls)
+			}
+			loadtest.WantText(t, res.Warnings[0], "no reply came for")
+		})
+	}
+}

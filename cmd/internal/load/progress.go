@@ -42,7 +42,7 @@ func (p *progress) follow(label string, c *config.Config) func(runner.Snapshot) 
 	return func(s runner.Snapshot) {
 		var done float64
 		if calls > 0 {
-			done = float64(s.Calls) / float64(calls)
+			done = float64(s.Runs) / float64(calls)
 		}
 		if length > 0 {
 			done = max(done, float64(s.Elapsed)/float64(length))
@@ -51,6 +51,9 @@ func (p *progress) follow(label string, c *config.Config) func(runner.Snapshot) 
 		last = s
 		line := fmt.Sprintf("%s %3.0f%% %s  %d calls  %.0f/s  %d errors",
 			label, 100*min(done, 1), s.Elapsed.Truncate(time.Second), s.Calls, rate, s.Errors)
+		if s.Unmet > 0 {
+			line += fmt.Sprintf("  %d unmet", s.Unmet)
+		}
 		if s.Recent != nil {
 			line += fmt.Sprintf("  p50 %s  p99 %s", result.FormatDuration(s.Recent.P50), result.FormatDuration(s.Recent.P99))
 		}

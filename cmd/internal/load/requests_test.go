@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/godwit/godwit/cmd/internal/load/loadtest"
+	"github.com/godwit/godwit/cmd/internal/load/threshold"
 	"github.com/godwit/godwit/internal/demo/echopb"
 )
 
@@ -66,14 +67,21 @@ func TestDynamicMessagesRefreshTheUUID(t *testing.T) {
 	}
 }
 
-func TestServerStreamLimitsCancel(t *testing.T) {
-	for _, limit := range []string{"--stream-call-count 5", "--stream-call-duration 50ms"} {
+func TestServerStreamThatReachesItsLimitHasSucceeded(t *testing.T) {
+	for _, limit := range []string{"--stream-call-count 5", "--stream-call-duration 1s"} {
 		server := loadtest.Start(t, loadtest.Options{CountOnly: true})
-		res := run(t, server.Address, "-n 2 --call "+echo+`ServerStream -d {"count":4000000000} `+limit)
-		if res.StatusCodeDistribution["Canceled"] != 2 || strings.Contains(limit, "count") && res.Messages.Received != 10 {
-			t.Errorf("%s: statuses %v, messages %+v", limit, res.StatusCodeDistribution, res.Messages)
+		res := run(t, server.Address, "-n 2 --call "+echo+`ServerStream -d {"count":4000000000} `+limit+
+			" --threshold errors=0 --threshold p99<1h --threshold first.max<1h --threshold gap.p50<1h --expect reply.count>0u&&size(headers)>0")
+		if res.StatusCodeDistribution["OK"] != 2 || threshold.Failures(res.Thresholds) != "" || res.Messages.First.Count != 2 {
+			t.Errorf("%s: statuses %v, verdicts %v, messages %+v", limit, res.StatusCodeDistribution, res.Thresholds, res.Messages)
+		}
+		if strings.Contains(limit, "count") && (res.Messages.Received != 10 || res.Messages.Gap.Count != 8) {
+			t.Errorf("%s: messages %+v with %d gaps", limit, res.Messages, res.Messages.Gap.Count)
 		}
 	}
+	silent := loadtest.Start(t, loadtest.Options{Before: hang})
+	res := run(t, silent.Address, "-n 2 --stream-call-duration 50ms --call "+echo+"ServerStream")
+	loadtest.WantText(t, fmt.Sprint(res.ErrorDistribution), "no message came within stream-call-duration:2")
 }
 
 func TestBidiLargerThanEveryWindow(t *testing.T) {
@@ -126,5 +134,59 @@ func TestTemplateFailingLaterKeepsWhatWasMeasured(t *testing.T) {
 	loadtest.WantError(t, err, "request 5", "data.json:1", "field count")
 	if res.Count != 5 {
 		t.Errorf("count %d, want 5", res.Count)
+	}
+}
+
+func TestDebugLogHasRequestsAndReplies(t *testing.T) {
+	server := loadtest.Start(t, loadtest.Options{})
+	for kind, want := range map[string][]string{
+		"Unary":        {`"input":{"text":"a"},"response":{"text":"a"}`, `"metadata":{"k-bin":["AAE="]}`},
+		"ClientStream": {`"input":[{"text":"a"},{"text":"b"}],"response":{"text":"b","count":2}`},
+		"Bidi":         {`"response":{"text":"a"}`, `"response":{"text":"b"}`},
+	} {
+		debug := filepath.Join(t.TempDir(), "debug.jsonl")
+		run(t, server.Address, `-n 1 -c 1 -d [{"text":"a"},{"text":"b"}] -m {"k-bin":"AAE="} --debug `+debug+" --call "+echo+kind)
+		log, err := os.ReadFile(debug)
+		if err != nil {
+			t.Fatal(err)
+		}
+		loadtest.WantText(t, string(log), want...)
+	}
+}
+
+func TestEmptyInputFilesAreWarnedOf(t *testing.T) {
+	server := loadtest.Start(t, loadtest.Options{})
+	for flag, content := range map[string]string{"-D": "\n", "-M": " \n", "-B": ""} {
+		res := run(t, server.Address, "-n 1 "+flag+" "+loadtest.File(t, "nothing.json", content))
+		loadtest.WantText(t, fmt.Sprint(res.Warnings), "nothing.json is empty")
+	}
+}
+
+func TestEachRowIsARequest(t *testing.T) {
+	const want = `[[a "b" {{.UUID}}] [c;d] [a "b" {{.UUID}}]]`
+	for name, content := range map[string]string{
+		"rows.csv":   "text,count\n\"a \"\"b\"\" {{.UUID}}\",1\nc;d,\n",
+		"excel.csv":  "\ufeffAll rows;\r\n;\r\nCount;Text\r\n1;\"a \"\"b\"\" {{.UUID}}\"\r\n;\"c;d\"\r\n",
+		"rows.jsonl": `{"text":"a \"b\" {{.UUID}}","count":1}` + "\r\n\r\n" + `{"text":"c;d"}`,
+	} {
+		server := loadtest.Start(t, loadtest.Options{})
+		run(t, server.Address, "-n 3 -c 1 -D "+loadtest.File(t, name, content))
+		var got [][]string
+		for _, call := range server.Calls() {
+			got = append(got, texts(call))
+		}
+		if count := server.Calls()[0].Messages[0].(*echopb.Message).GetCount(); fmt.Sprint(got) != want || count != 1 {
+			t.Errorf("%s: the server got %v, the first with the count %d", name, got, count)
+		}
+	}
+	server := loadtest.Start(t, loadtest.Options{})
+	for content, want := range map[string]string{
+		"text,cuont\na,1\n":      `rows.csv:1: column "cuont"`,
+		"text,count\na,1\nb,x\n": "rows.csv:3: field count",
+		"text,\na,b\n":           "rows.csv:2: column 2 has a value but no heading",
+		"text\n":                 "the file has no rows",
+	} {
+		_, err := tryRun(t.Context(), configure(t, server.Address, "-D "+loadtest.File(t, "rows.csv", content)), nil)
+		loadtest.WantError(t, err, want)
 	}
 }

@@ -86,7 +86,7 @@ func (t *Test) search(ctx context.Context, view *progress) (*result.Result, erro
 }
 
 func (t *Test) judgeTrial(rate int, res *result.Result) result.Trial {
-	trial := result.Trial{Rate: rate, Achieved: res.RPS}
+	trial := result.Trial{Rate: rate, Achieved: float64(res.Runs()) / res.Total.Seconds()}
 	if res.DueLatency != nil {
 		trial.P99 = res.DueLatency.P99
 	}
@@ -100,7 +100,7 @@ func (t *Test) judgeTrial(rate int, res *result.Result) result.Trial {
 		trial.Reason = "missed " + failures
 	case !t.thresholds.LimitsErrors() && float64(res.Errors()) > mostFailed*float64(res.Count):
 		trial.Reason = fmt.Sprintf("%d of %d calls failed", res.Errors(), res.Count)
-	case float64(res.Unsent) > mostUnsent*float64(res.Calls()+res.Unsent):
+	case float64(res.Unsent) > mostUnsent*float64(res.Runs()+res.Skipped+res.CutOff+res.Unsent):
 		trial.Reason = fmt.Sprintf("%d calls were due but not sent", res.Unsent)
 	}
 	trial.Passed = trial.Reason == ""

@@ -61,6 +61,13 @@ type Config struct {
 	DataFile, BinaryFile, MetadataFile string
 	Binary                             bool // protobuf on standard input
 
+	Feed      string
+	Expect    []string
+	Setup     []Step
+	Scenarios []Scenario // in place of Call
+
+	setupJSON, scenariosJSON string // as the file had them
+
 	StreamInterval, StreamCallDuration time.Duration
 	StreamCallCount                    int
 	StreamDynamicMessages              bool
@@ -73,6 +80,7 @@ type Config struct {
 	Tags           map[string]string
 	Thresholds     []string
 	Progress       string // auto, always or never
+	Metrics        string // where to serve live figures
 	CPUs           int
 	Debug          string
 }

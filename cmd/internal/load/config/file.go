@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -101,15 +102,23 @@ func (c *Config) apply(file string, root *tree.Node) (warnings []string, err err
 		if member.Kind == tree.Null {
 			continue
 		}
-		if err := keys[i].value.decode(&member, file); err != nil {
+		err := keys[i].value.decode(&member, file)
+		if _, placed := errors.AsType[placedError](err); placed {
+			return warnings, err
+		}
+		if err != nil {
 			return warnings, fmt.Errorf("%s:%d: %s: %w", file, member.Line, member.Key, err)
 		}
+	}
+	if line, set := seen[slices.Index(names, "total")]; set && c.Total == 0 && c.Duration == 0 && c.MaxDuration == 0 {
+		warnings = append(warnings, fmt.Sprintf("%s:%d: in a file a total of 0 stands for the default of %d; --total 0 runs until interrupted", file, line, DefaultTotal))
 	}
 	return warnings, nil
 }
 
 func (c *Config) keys() []setting {
-	return slices.DeleteFunc(c.settings(), func(s setting) bool { return s.name == binaryFlag })
+	flags := slices.DeleteFunc(c.settings(), func(s setting) bool { return s.name == binaryFlag })
+	return append(flags, c.fileSettings()...)
 }
 
 // MarshalJSON returns a config file that Read turns back into c. It leaves
@@ -122,6 +131,9 @@ func (c Config) MarshalJSON() ([]byte, error) {
 	}
 	if c.CPUs == Default().CPUs {
 		delete(members, "cpus")
+	}
+	if c.Total == 0 {
+		delete(members, "total")
 	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)

@@ -49,14 +49,15 @@ func (c *Config) Validate() error {
 	if err := c.Workers.validate("concurrency"); err != nil {
 		return err
 	}
+	if err := c.validateWork(); err != nil {
+		return err
+	}
 	workers := c.Concurrency
 	if c.Workers.Kind != "const" {
 		workers = max(workers, c.Workers.Start, c.Workers.End)
 	}
 	calls, _ := c.Limits()
 	switch {
-	case strings.TrimSpace(c.Call) == "":
-		return errors.New("no method: give --call pkg.Service/Method")
 	case workers < 1 || workers > MaxWorkers:
 		return fmt.Errorf("concurrency must be from 1 to %d", MaxWorkers)
 	case c.MaxInFlight < 1 || c.MaxInFlight > MaxWorkers:

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/godwit/godwit/cmd/internal/load/config"
+	"github.com/godwit/godwit/cmd/internal/load/feed"
 	"github.com/godwit/godwit/cmd/internal/load/schema"
 	"github.com/godwit/godwit/cmd/internal/load/templates"
 	"github.com/godwit/godwit/cmd/internal/load/textfile"
@@ -25,6 +26,7 @@ type Input struct {
 	Data, Metadata config.Document // empty text for none
 	Binary         []byte          // replaces Data when IsBinary
 	IsBinary       bool
+	HasRows        bool // Data.Origin is a CSV or JSON Lines file, which NewSource reads
 }
 
 // ReadInput reads the sources that c names, in their order of precedence.
@@ -38,6 +40,8 @@ func ReadInput(c *config.Config, stdin io.Reader) (*Input, error) {
 	case c.Binary:
 		in.Data, in.IsBinary = config.Document{Origin: StandardInput}, true
 		in.Binary, err = textfile.ReadAll(StandardInput, stdin)
+	case feed.HoldsRows(c.DataFile):
+		in.Data, in.HasRows = config.Document{Origin: c.DataFile}, true
 	case c.DataFile != "":
 		in.Data.Origin = c.DataFile
 		in.Data.Text, err = textfile.Read(c.DataFile)
@@ -55,13 +59,18 @@ func ReadInput(c *config.Config, stdin io.Reader) (*Input, error) {
 	return in, err
 }
 
-// Warning returns a warning if data was to come from a file or a pipe and none
-// did, as when the command before it failed, and otherwise "".
+// Warning returns a warning if data or metadata was to come from a file or a pipe
+// and none did, as when the command before it failed, and otherwise "".
 func (in *Input) Warning(c *config.Config) string {
-	if in.IsBinary || strings.TrimSpace(in.Data.Text) != "" || c.DataFile == "" && in.Data.Origin != StandardInput {
-		return ""
+	var warnings []string
+	wasRead := !in.HasRows && (in.IsBinary || c.DataFile != "" || in.Data.Origin == StandardInput)
+	if wasRead && len(in.Binary) == 0 && strings.TrimSpace(in.Data.Text) == "" {
+		warnings = append(warnings, in.Data.Origin+" is empty, so the request is an empty message")
 	}
-	return in.Data.Origin + " is empty, so the request is an empty message"
+	if c.MetadataFile != "" && strings.TrimSpace(in.Metadata.Text) == "" {
+		warnings = append(warnings, c.MetadataFile+" is empty, so it adds no metadata")
+	}
+	return strings.Join(warnings, "; ")
 }
 
 // Source yields the requests of one method. It is safe for concurrent use.
@@ -70,6 +79,7 @@ type Source struct {
 	method   protoreflect.MethodDescriptor
 	data     document[*Message]
 	metadata document[metadata.MD]
+	rows     *feed.Cycle[*Message] // replaces data when a file of rows is too long to hold
 }
 
 // NewSource checks all of the input, rendering each template once, so that a
@@ -87,6 +97,8 @@ func NewSource(c *config.Config, in *Input, types *schema.Schema, method protore
 	switch {
 	case in.IsBinary:
 		err = s.setBinary(in.Data.Origin, in.Binary)
+	case in.HasRows:
+		err = s.setRows(in.Data.Origin)
 	case strings.TrimSpace(in.Data.Text) == "":
 		err = s.setBinary("", nil)
 	default:
@@ -102,13 +114,15 @@ func NewSource(c *config.Config, in *Input, types *schema.Schema, method protore
 	if err := s.metadata.compile(md, set, &b.scratch); err != nil {
 		return nil, err
 	}
-	if _, err := s.data.all(&b.scratch); err != nil {
+	if err := s.data.check(in.Data.Text, tree.Null, &b.scratch); err != nil {
 		return nil, err
 	}
-	if _, err := s.metadata.all(&b.scratch); err != nil {
+	if err := s.metadata.check(md.Text, tree.String, &b.scratch); err != nil {
 		return nil, err
 	}
-	_, err = b.Request(0, b.variables.WorkerID)
+	if !s.Uses().Any() {
+		_, err = b.Request(0, b.variables.WorkerID)
+	}
 	return s, err
 }
 
@@ -175,11 +189,17 @@ type Request struct {
 }
 
 // Request renders the call with the given number.
-func (b *Builder) Request(number int64, workerID string) (r Request, err error) {
+func (b *Builder) Request(number int64, workerID string) (Request, error) {
+	return b.NthRequest(number, number, workerID)
+}
+
+// NthRequest is Request for one of several sources in a run. It takes element
+// nth of a list, so that each source goes through all of its own.
+func (b *Builder) NthRequest(number, nth int64, workerID string) (r Request, err error) {
 	b.variables.RequestNumber, b.variables.WorkerID = number, workerID
 	b.variables.Refresh()
 	if _, constant := b.source.ConstantMetadata(); !constant {
-		if r.Metadata, err = b.source.metadata.pick(&b.scratch, number); err != nil {
+		if r.Metadata, err = b.source.metadata.pick(&b.scratch, nth); err != nil {
 			return r, err
 		}
 	}
@@ -187,7 +207,11 @@ func (b *Builder) Request(number int64, workerID string) (r Request, err error) 
 		r.Messages, err = b.source.data.all(&b.scratch)
 		return r, err
 	}
-	b.single[0], err = b.source.data.pick(&b.scratch, number)
+	if b.source.rows != nil {
+		b.single[0], err = b.source.rows.At(nth)
+	} else {
+		b.single[0], err = b.source.data.pick(&b.scratch, nth)
+	}
 	r.Messages = b.single[:]
 	return r, err
 }

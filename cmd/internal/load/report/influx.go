@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/godwit/godwit/cmd/internal/load/result"
@@ -23,14 +25,42 @@ func writeInfluxSummary(w *writer, r *result.Result) {
 	if !r.Start.IsZero() {
 		end = r.Start.Add(r.Total)
 	}
-	w.printf(",errors=%d %d\n", failed, max(end.UnixNano(), 0))
+	w.printf(",%s %d\n", influxFields(append([]reading{{"errors", float64(failed)}}, runReadings(r)...)), max(end.UnixNano(), 0))
+	for _, p := range slices.Concat(r.Scenarios, r.Steps) {
+		w.printf("ghz_%s,%s%s %s %d\n", kindOf(&p), influxTags(r), influxPartTags(p.Name), influxFields(readingsOf(&p)), max(end.UnixNano(), 0))
+	}
+}
+
+func influxFields(readings []reading) string {
+	fields := make([]string, len(readings))
+	for i, f := range readings {
+		fields[i] = f.name + "=" + strconv.FormatFloat(f.value, 'f', -1, 64)
+	}
+	return strings.Join(fields, ",")
+}
+
+// influxPartTags returns the tags of a scenario or a step, each after a comma.
+func influxPartTags(name string) string {
+	var tags string
+	scenario, step, _ := strings.Cut(name, "/")
+	if scenario != "" {
+		tags += `,scenario="` + influxTag(scenario) + `"`
+	}
+	if step != "" {
+		tags += `,step="` + influxTag(step) + `"`
+	}
+	return tags
 }
 
 func writeInfluxDetails(w *writer, r *result.Result) {
 	tags := influxTags(r)
 	for _, d := range r.Details {
-		w.printf("ghz_detail,%s,hasError=%t latency=%d,error=%s,status=%s %d\n",
-			tags, d.Error != "", d.Latency, influxString(d.Error), influxString(d.Status), d.Timestamp.UnixNano())
+		w.printf("ghz_detail,%s%s,hasError=%t latency=%d,error=%s,status=%s",
+			tags, influxPartTags(d.Step), d.Error != "", d.Latency, influxString(d.Error), influxString(d.Status))
+		if len(r.Expectations) > 0 {
+			w.printf(",unmet=%t", d.Unmet)
+		}
+		w.printf(" %d\n", d.Timestamp.UnixNano())
 	}
 }
 

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -50,7 +51,30 @@ func writePrometheus(w *writer, r *result.Result) error {
 	}
 	w.printf("ghz_run_latency_sum{%[1]s} %[2]g\nghz_run_latency_count{%[1]s} %[3]d\n", labels, sum, count)
 	gauge("errors", float64(r.Errors()))
+	for _, f := range runReadings(r) {
+		gauge(f.name, f.value)
+	}
+	writePrometheusParts(w, r, labels)
 	return nil
+}
+
+// writePrometheusParts keeps the samples of each metric together, as the format asks.
+func writePrometheusParts(w *writer, r *result.Result, labels string) {
+	samples := map[string][]string{}
+	for _, p := range slices.Concat(r.Scenarios, r.Steps) {
+		scenario, step, isStep := strings.Cut(p.Name, "/")
+		own := labels + `,scenario="` + labelEscapes.Replace(scenario) + `"`
+		if isStep {
+			own += `,step="` + labelEscapes.Replace(step) + `"`
+		}
+		for _, f := range readingsOf(&p) {
+			name := "ghz_" + kindOf(&p) + "_" + f.name
+			samples[name] = append(samples[name], fmt.Sprintf("%s{%s} %g\n", name, own, f.value))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(samples)) {
+		w.printf("# TYPE %s gauge\n%s", name, strings.Join(samples[name], ""))
+	}
 }
 
 var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)

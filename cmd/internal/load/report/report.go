@@ -20,7 +20,7 @@ import (
 // Write renders r in the named format, one of config.Formats.
 func Write(out io.Writer, format string, r *result.Result) error {
 	// The buffer keeps its first error, so the formats need not check each write.
-	w := &writer{bufio.NewWriterSize(out, 64<<10)}
+	w := newWriter(out)
 	var err error
 	switch format {
 	case "summary":
@@ -48,6 +48,8 @@ func Write(out io.Writer, format string, r *result.Result) error {
 }
 
 type writer struct{ *bufio.Writer }
+
+func newWriter(out io.Writer) *writer { return &writer{bufio.NewWriterSize(out, 64<<10)} }
 
 func (w *writer) printf(format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) }
 
@@ -84,10 +86,21 @@ func Printable(text string) string {
 	return out.String()
 }
 
+// writeCSV adds columns to ghz's three only for a run that ghz could not make.
 func writeCSV(w *writer, r *result.Result) {
-	w.printf("\nduration (ms),status,error\n")
+	extended := len(r.Steps) > 0 || len(r.Expectations) > 0
+	w.printf("\nduration (ms),status,error")
+	if extended {
+		w.printf(",scenario,step,unmet")
+	}
+	w.printf("\n")
 	for _, d := range r.Details {
-		w.printf("%.2f,%s,%s\n", d.Latency.Seconds()*1000, csvCell(d.Status), csvCell(d.Error))
+		w.printf("%.2f,%s,%s", d.Latency.Seconds()*1000, csvCell(d.Status), csvCell(d.Error))
+		if extended {
+			scenario, step, _ := strings.Cut(d.Step, "/")
+			w.printf(",%s,%s,%t", csvCell(scenario), csvCell(step), d.Unmet)
+		}
+		w.printf("\n")
 	}
 }
 

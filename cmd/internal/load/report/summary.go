@@ -48,7 +48,11 @@ func writeSummary(w *writer, r *result.Result) {
 	if m := r.Messages; m != nil {
 		w.printf("\nStream messages:\n  Sent:\t\t%d (%.2f/sec)\n  Received:\t%d (%.2f/sec)\n", m.Sent, m.SentPerSecond, m.Received, m.ReceivedPerSecond)
 	}
+	writeStreamTimes(w, r)
+	writeParts(w, r)
 	writeDistributions(w, r)
+	writeStalls(w, r)
+	writeExpectations(w, r)
 	writeVerdicts(w, r)
 	w.printf("\n")
 }
@@ -95,8 +99,12 @@ func writeDistributions(w *writer, r *result.Result) {
 }
 
 func uncounted(r *result.Result) []tally {
+	cutOff := "cut off by the stop"
+	if r.CutOffLatency != nil {
+		cutOff += ", after waiting up to " + result.FormatDuration(r.CutOffLatency.Max)
+	}
 	var list []tally
-	for _, t := range []tally{{"skipped", r.Skipped}, {"cut off by the stop", r.CutOff}, {"due but not sent before the stop", r.Unsent}} {
+	for _, t := range []tally{{"made in the setup", r.Setup}, {"skipped", r.Skipped}, {cutOff, r.CutOff}, {"due but not sent before the stop", r.Unsent}} {
 		if t.Count > 0 {
 			list = append(list, t)
 		}

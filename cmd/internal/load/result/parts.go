@@ -88,6 +88,32 @@ func (r *Result) Whole() Part {
 	}
 }
 
+// SumSteps sets the counts and the latencies of all calls from r.Steps.
+func (r *Result) SumSteps() {
+	sum := Part{StatusCodeDistribution: map[string]int64{}}
+	for i := range r.Steps {
+		sum.add(&r.Steps[i])
+	}
+	r.Count, r.Unmet, r.CutOff, r.StatusCodeDistribution = sum.Count, sum.Unmet, sum.CutOff, sum.StatusCodeDistribution
+	r.Latency, r.DueLatency, r.CutOffLatency, r.Messages = sum.Latency, sum.DueLatency, sum.CutOffLatency, sum.Messages
+	if r.Latency != nil {
+		r.Latency = new(*r.Latency) // Summarize may rewrite its percentiles
+	}
+}
+
+// Runs counts what a total and a rate count: the runs of scenarios or, without
+// scenarios, the calls.
+func (r *Result) Runs() int64 {
+	if len(r.Scenarios) == 0 {
+		return r.Count
+	}
+	var runs int64
+	for i := range r.Scenarios {
+		runs += r.Scenarios[i].Count
+	}
+	return runs
+}
+
 // Waited returns the times from sending of the calls that ended and of those
 // that were cut off, or nil when there are neither.
 func (p *Part) Waited() *Latency { return merged(p.Latency, p.CutOffLatency) }

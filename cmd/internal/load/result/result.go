@@ -46,7 +46,7 @@ type Result struct {
 	Merged  int       `json:"merged,omitempty"` // the number of runs in a merged result
 
 	Setup int64 `json:"setup,omitempty"` // calls of the workers' setup, which are in no other figure
-	Unmet int64 `json:"unmet,omitempty"` // calls in Count that failed an expectation
+	Unmet int64 `json:"unmet,omitempty"` // calls that failed an expectation, cut-off streams included
 
 	Scenarios    []Part        `json:"scenarios,omitempty"`
 	Steps        []Part        `json:"steps,omitempty"` // of all scenarios, in their order

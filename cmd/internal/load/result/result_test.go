@@ -48,6 +48,30 @@ func TestVersion1OpensWithNothingLost(t *testing.T) {
 	}
 }
 
+func TestSavedScenariosOpenAndMerge(t *testing.T) {
+	var runs []*Result
+	for i := range 2 {
+		r, err := Read("testdata/v1-scenarios.json")
+		if err != nil {
+			t.Fatal(err)
+		}
+		r.Start = r.Start.Add(time.Duration(i) * time.Millisecond)
+		runs = append(runs, r)
+	}
+	m, err := Merge([]string{"a", "b"}, runs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	track, cents := m.Steps[3], m.Expectations[2]
+	if m.Runs() != 20 || m.Scenarios[0].DueLatency.Count != 16 || track.Name != "buy/Track" || track.Messages.First.Count != 2 ||
+		cents.Checked != 4 || cents.Unmet != 2 || len(cents.Examples) != 2 || m.Timeline.Points[0].TargetRate != 200 || m.Timeline.Points[0].Workers != 4 {
+		t.Errorf("scenarios %+v, step %+v, expectation %+v, point %+v", m.Scenarios, track, cents, m.Timeline.Points[0])
+	}
+	runs[1].Steps[0].Name = "browse/Search"
+	_, err = Merge([]string{"a", "b"}, runs)
+	loadtest.WantError(t, err, "b: its scenarios or their steps differ from those of a")
+}
+
 func TestGhzResultOpens(t *testing.T) {
 	r, err := Read("testdata/ghz-v0.93.json")
 	if err != nil {

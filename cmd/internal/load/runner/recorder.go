@@ -11,6 +11,7 @@ import (
 
 	"github.com/godwit/godwit/cmd/internal/load/config"
 	"github.com/godwit/godwit/cmd/internal/load/result"
+	"github.com/godwit/godwit/cmd/internal/load/scenario"
 	"github.com/godwit/godwit/cmd/internal/load/schedule"
 )
 
@@ -24,19 +25,19 @@ const (
 // recorder accounts for every call of a run, in memory that does not grow
 // with their number beyond the details asked for.
 type recorder struct {
-	skipFirst   int64
+	plan        *scenario.Plan
+	skipFirst   int64 // calls; with scenarios it is 0, and whole runs are marked instead
 	maxDetails  int
 	countErrors bool
+	paced       bool
 
-	mu              sync.Mutex // guards the rest
-	ignoring        bool
-	count, failed   int64
-	skipped, cutOff int64
-	unsent          int64
-	messages        result.Messages
-	errors          map[string]*errorCount
-	latency         *result.Recorder
-	dueLatency      *result.Recorder // nil without a rate
+	mu               sync.Mutex // guards the rest
+	ignoring         bool
+	runs             int64 // that have ended, skipped ones included
+	skipped, unsent  int64
+	steps, scenarios []tally
+	errors           map[string]*errorCount
+	stalls           stalls
 
 	details    []detail
 	detailText int // bytes of error text held by details alone
@@ -51,7 +52,6 @@ type recorder struct {
 
 type errorCount struct {
 	text  string
-	code  codes.Code
 	count int64
 }
 
@@ -59,18 +59,25 @@ type errorCount struct {
 type detail struct {
 	end, latency time.Duration
 	err          *errorCount
+	code         codes.Code
+	step         uint16
+	unmet        bool
 }
 
-func newRecorder(c *config.Config, paced bool) *recorder {
+func newRecorder(c *config.Config, plan *scenario.Plan) *recorder {
 	r := &recorder{
-		skipFirst: int64(c.SkipFirst), countErrors: c.CountErrors, errors: map[string]*errorCount{},
-		latency: result.NewRecorder(result.RunDigits), recent: result.NewRecorder(result.TimelineDigits),
+		plan: plan, countErrors: c.CountErrors, errors: map[string]*errorCount{}, stalls: newStalls(),
+		recent: result.NewRecorder(result.TimelineDigits), scenarios: make([]tally, len(plan.Scenarios)),
+	}
+	_, r.paced = c.Rate()
+	if !plan.Named {
+		r.skipFirst = int64(c.SkipFirst)
 	}
 	if c.Format != "summary" && c.Format != "influx-summary" && c.Format != "prometheus" {
 		r.maxDetails = c.MaxDetails
 	}
-	if paced {
-		r.dueLatency = result.NewRecorder(result.RunDigits)
+	for _, step := range plan.Measured {
+		r.steps = append(r.steps, newStepTally(step))
 	}
 	return r
 }
@@ -82,7 +89,8 @@ func (r *recorder) ignoreRest() {
 	r.ignoring = true
 }
 
-func (r *recorder) add(o *outcome) {
+// add takes a call and, if that ends a run of a scenario, the whole run.
+func (r *recorder) add(step *scenario.Step, o *outcome, of *scenario.Scenario, whole *outcome) {
 	var text string
 	var code codes.Code
 	if o.err != nil && !o.cutOff {
@@ -91,46 +99,121 @@ func (r *recorder) add(o *outcome) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch {
-	case o.cutOff || r.ignoring:
-		r.cutOff++
-		// Leaving these out would hide a stall at the end of the run.
-		if r.dueLatency != nil && !r.ignoring {
-			r.dueLatency.Record(o.end - o.due)
-		}
+	r.addCallLocked(step, o, code, text)
+	if whole == nil {
 		return
-	case r.skipped < r.skipFirst:
+	}
+	r.runs++
+	if r.plan.Named && !whole.skip {
+		r.countLocked(&r.scenarios[of.Index], whole, whole.err == nil && !whole.unmet)
+	}
+}
+
+// abandon takes a run of a scenario that the stop ended between two calls.
+func (r *recorder) abandon(s *scenario.Scenario, whole *outcome) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !whole.skip {
+		r.scenarios[s.Index].cutOff++
+	}
+}
+
+func (r *recorder) addCallLocked(step *scenario.Step, o *outcome, code codes.Code, text string) {
+	r.stalls.waited(o.heard, o.end, !o.unanswered)
+	t := &r.steps[step.Index]
+	uncounted := o.cutOff || r.ignoring
+	if !uncounted && (o.skip || r.skipped < r.skipFirst) {
 		r.skipped++
 		return
 	}
+	timed := r.countLocked(t, o, o.failure() == nil)
+	// A wrong message counts even if the stop cut its stream off afterwards.
+	if o.verdict != nil {
+		t.countChecks(step, o)
+	}
+	if uncounted {
+		return
+	}
 	if o.end >= r.pointEnd {
-		r.closePoint(o.end)
+		r.closePointLocked(o.end)
 	}
-	r.count++
 	r.point.Count++
-	r.messages.Sent += o.sent
-	r.messages.Received += o.received
-	d := detail{end: o.end, latency: o.end - o.begin}
+	t.sent += o.sent
+	t.received += o.received
+	d := detail{end: o.end, latency: o.end - o.begin, code: code, step: uint16(step.Index), unmet: o.unmet}
 	if o.err != nil {
-		r.failed++
-		r.point.Errors++
-		d.err = r.countError(code, text)
+		t.countStatus(code)
 	}
-	if o.err == nil || r.countErrors {
-		r.latency.Record(d.latency)
-		shown := d.latency
-		if r.dueLatency != nil {
-			shown = o.end - o.due
-			r.dueLatency.Record(shown)
-		}
-		r.recent.Record(shown)
+	if o.failure() != nil {
+		r.point.Errors++
+		d.err = r.countErrorLocked(code, text)
+	}
+	if o.unmet {
+		r.point.Unmet++
+	}
+	switch {
+	case timed && r.paced:
+		r.recent.Record(o.end - o.due)
+	case timed:
+		r.recent.Record(d.latency)
 	}
 	if len(r.details) < r.maxDetails {
 		if d.err != nil && d.err.text != text && r.detailText < maxDetailText {
-			d.err = &errorCount{text: text, code: code}
+			d.err = &errorCount{text: text}
 			r.detailText += len(text)
 		}
 		r.details = append(r.details, d)
+	}
+}
+
+// countLocked adds a call or a run to t, and reports whether it ended and its
+// time counts.
+func (r *recorder) countLocked(t *tally, o *outcome, succeeded bool) bool {
+	if o.unmet {
+		t.unmet++
+	}
+	if r.ignoring {
+		t.cutOff++
+		return false
+	}
+	times := &t.latency
+	if o.cutOff {
+		// Leaving its wait out would hide a stall at the end of the run.
+		t.cutOff++
+		times = &t.waited
+	} else {
+		t.count++
+		if o.failure() != nil {
+			t.errors++
+		}
+		if !succeeded && !r.countErrors {
+			return false
+		}
+	}
+	times.record(o.end-o.begin, 1)
+	if r.paced {
+		t.due.record(o.end-o.due, 1)
+	}
+	return !o.cutOff
+}
+
+// addArrivals takes the waits for some messages of a stream.
+func (r *recorder) addArrivals(step *scenario.Step, a *arrivals, skip bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if a.until > a.lastFlush {
+		r.stalls.waited(a.from, a.until, true)
+	}
+	if skip || r.ignoring || r.skipped < r.skipFirst {
+		return
+	}
+	t := &r.steps[step.Index]
+	for i, wait := range a.waits {
+		if i == 0 && a.hasFirst {
+			t.first.record(wait, 1)
+		} else {
+			t.gap.record(wait, 1)
+		}
 	}
 }
 
@@ -141,7 +224,7 @@ func errorText(code codes.Code, message string) string {
 	return fmt.Sprintf("rpc error: code = %s desc = %s", code, strings.ToValidUTF8(message, "\ufffd"))
 }
 
-func (r *recorder) countError(code codes.Code, text string) *errorCount {
+func (r *recorder) countErrorLocked(code codes.Code, text string) *errorCount {
 	if r.errors[text] == nil && len(r.errors) >= maxDistinctErrors {
 		if code > codes.Unauthenticated {
 			code = codes.Unknown
@@ -150,15 +233,15 @@ func (r *recorder) countError(code codes.Code, text string) *errorCount {
 	}
 	e := r.errors[text]
 	if e == nil {
-		e = &errorCount{text: text, code: code}
+		e = &errorCount{text: text}
 		r.errors[text] = e
 	}
 	e.count++
 	return e
 }
 
-// closePoint moves the open interval to the timeline and opens the one at now.
-func (r *recorder) closePoint(now time.Duration) {
+// closePointLocked moves the open interval to the timeline and opens the one at now.
+func (r *recorder) closePointLocked(now time.Duration) {
 	r.point.Latency = r.recent.Latency()
 	r.timeline.Add(r.pointAt, r.point)
 	r.previous, r.point = r.point.Latency, result.Point{}
@@ -167,9 +250,12 @@ func (r *recorder) closePoint(now time.Duration) {
 	r.pointEnd = r.pointAt + r.timeline.Interval
 }
 
-// addUnsent accounts for the calls that were due before the stop but never
+// addUnsent accounts for the runs that were due before the stop but never
 // begun. Each had waited at least until the stop, and is recorded with that.
-func (r *recorder) addUnsent(rate schedule.Ramp, issued, total int64, stop time.Duration) {
+// The first run of the schedule has the number first.
+func (r *recorder) addUnsent(rate schedule.Ramp, first, issued, total int64, stop time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	dueBefore := func(t time.Duration) int64 { return max(min(schedule.DueBefore(rate, t), total), issued) }
 	r.unsent = dueBefore(stop) - issued
 	// There may be billions, so they are counted in bands of waiting time
@@ -178,58 +264,12 @@ func (r *recorder) addUnsent(rate schedule.Ramp, issued, total int64, stop time.
 	for waited := time.Duration(0); later > issued && !r.ignoring; {
 		longer := waited + max(waited/100, 10*time.Microsecond)
 		earlier := dueBefore(max(stop-longer, 0))
-		if later > earlier {
-			r.dueLatency.RecordMany(waited, later-earlier)
+		for _, s := range r.plan.Scenarios {
+			if n := r.plan.RunsBefore(s, first+later) - r.plan.RunsBefore(s, first+earlier); n > 0 {
+				r.scenarios[s.Index].due.record(waited, n)
+				r.steps[s.First.Index].due.record(waited, n)
+			}
 		}
 		waited, later = longer, earlier
 	}
-}
-
-// Snapshot is a run so far.
-type Snapshot struct {
-	Elapsed       time.Duration
-	Calls, Errors int64 // calls ended, skipped ones included
-	Workers       int
-	Recent        *result.Latency // of the latest whole interval; may be nil
-}
-
-func (r *recorder) snapshot(elapsed time.Duration, workers int) Snapshot {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if elapsed >= r.pointEnd {
-		r.closePoint(elapsed)
-	}
-	return Snapshot{Elapsed: elapsed, Calls: r.count + r.skipped, Errors: r.failed, Workers: workers, Recent: r.previous}
-}
-
-// result may be called once every call has ended.
-func (r *recorder) result(start time.Time, elapsed time.Duration) *result.Result {
-	r.closePoint(elapsed)
-	r.timeline.Add(elapsed, result.Point{}) // a stall at the end is part of the run
-	res := &result.Result{
-		FormatVersion: result.Version, Start: start.Round(0), Date: start.Add(elapsed).Truncate(time.Second), Total: elapsed,
-		Count: r.count, Skipped: r.skipped, CutOff: r.cutOff, Unsent: r.unsent, Messages: new(r.messages),
-		ErrorDistribution: map[string]int64{}, StatusCodeDistribution: map[string]int64{},
-		Latency: r.latency.Latency(), Timeline: r.timeline, Options: result.Options{CountErrors: r.countErrors},
-	}
-	if r.dueLatency != nil {
-		res.DueLatency = r.dueLatency.Latency()
-	}
-	if succeeded := r.count - r.failed; succeeded > 0 {
-		res.StatusCodeDistribution[codes.OK.String()] = succeeded
-	}
-	for _, e := range r.errors {
-		res.ErrorDistribution[e.text] = e.count
-		res.StatusCodeDistribution[e.code.String()] += e.count
-	}
-	if len(r.details) > 0 {
-		res.Details = make([]result.Detail, len(r.details))
-	}
-	for i, d := range r.details {
-		res.Details[i] = result.Detail{Timestamp: res.Start.Add(d.end), Latency: d.latency, Status: codes.OK.String()}
-		if d.err != nil {
-			res.Details[i].Error, res.Details[i].Status = d.err.text, d.err.code.String()
-		}
-	}
-	return res
 }

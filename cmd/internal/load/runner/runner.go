@@ -12,22 +12,18 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/godwit/godwit/cmd/internal/load/config"
-	"github.com/godwit/godwit/cmd/internal/load/payload"
 	"github.com/godwit/godwit/cmd/internal/load/result"
+	"github.com/godwit/godwit/cmd/internal/load/scenario"
 	"github.com/godwit/godwit/cmd/internal/load/schedule"
-	"github.com/godwit/godwit/cmd/internal/load/schema"
 )
 
-// Runner makes runs against one method, one after another. Request numbers
+// Runner makes runs of one plan, one after another. Request numbers
 // carry on from run to run.
 type Runner struct {
 	Conns    []grpc.ClientConnInterface
-	Method   protoreflect.MethodDescriptor
-	Source   *payload.Source
+	Plan     *scenario.Plan
 	Log      *slog.Logger   // if set, is told of every call
 	Progress func(Snapshot) // if set, is called every ProgressInterval
 	Stopped  func()         // if set, is called when the last call of a run has ended
@@ -39,6 +35,9 @@ type Runner struct {
 
 	firstNumber int64
 	sample      replySample
+	sessions    []*session
+	setupCalls  atomic.Int64
+	latest      atomic.Pointer[run]
 }
 
 // ProgressInterval is the time between two Snapshots.
@@ -48,12 +47,10 @@ const ProgressInterval = 500 * time.Millisecond
 // recorder, which has its own lock, it is fixed before any worker starts.
 type run struct {
 	*Runner
-	config  *config.Config
-	path    string
-	options []grpc.CallOption
-	total   int64 // the most calls to make
-	start   time.Time
-	record  *recorder
+	config *config.Config
+	total  int64 // the most runs of a scenario to make
+	start  time.Time
+	record *recorder
 
 	calls context.Context // ends when calls in flight are to be cut off
 	abort context.CancelFunc
@@ -70,26 +67,21 @@ type run struct {
 }
 
 // Run makes the calls that c describes. Ending ctx stops the run as the end
-// of its duration would. If a template fails on some later call the run stops,
-// and both what was measured and the error are returned.
+// of its duration would. If a template or the setup of a later worker fails,
+// the run stops, and both what was measured and the error are returned.
 func (rn *Runner) Run(ctx context.Context, c *config.Config) (*result.Result, error) {
 	calls, length := c.Limits()
 	rate, paced := c.Rate()
 	r := &run{
-		Runner: rn, config: c, path: schema.Path(rn.Method), total: int64(calls),
-		options: rn.Source.Codec.CallOptions(),
+		Runner: rn, config: c, total: int64(calls),
 		stopped: make(chan struct{}), exhausted: make(chan struct{}), failures: make(chan error),
-		record: newRecorder(c, paced),
+		record: newRecorder(c, rn.Plan),
 	}
 	if calls == 0 {
 		r.total = math.MaxInt64
 	}
 	r.exhaust = sync.OnceFunc(func() { close(r.exhausted) })
-	base := context.WithoutCancel(ctx)
-	if md, _ := rn.Source.ConstantMetadata(); len(md) > 0 {
-		base = metadata.NewOutgoingContext(base, md)
-	}
-	r.calls, r.abort = context.WithCancel(base)
+	r.calls, r.abort = context.WithCancel(context.WithoutCancel(ctx))
 	defer r.abort()
 	if c.Async {
 		r.async = newAsyncPool(r)
@@ -97,6 +89,7 @@ func (rn *Runner) Run(ctx context.Context, c *config.Config) (*result.Result, er
 
 	cpuBefore := processCPU()
 	r.start = time.Now()
+	rn.latest.Store(r)
 	var pace pacer
 	if paced {
 		r.tickets = make(chan ticket)
@@ -109,30 +102,17 @@ func (rn *Runner) Run(ctx context.Context, c *config.Config) (*result.Result, er
 	}
 
 	issued := min(r.issued.Load(), r.total)
-	rn.firstNumber += issued
 	if paced && end.reason != result.EndNormal {
-		r.record.addUnsent(rate, issued, r.total, end.at)
+		r.record.addUnsent(rate, rn.firstNumber, issued, r.total, end.at)
 	}
+	rn.firstNumber += issued
 	res := r.record.result(r.start, elapsed)
 	res.EndReason = end.reason
-	if !rn.Method.IsStreamingClient() && !rn.Method.IsStreamingServer() {
-		res.Messages = nil
-	}
 	addLevels(&res.Timeline, c)
 	assess(res, c, cpu, &pace)
+	warnOfStalls(res)
 	res.Summarize()
 	return res, end.err
-}
-
-// addLevels writes into each point what the schedules asked for at its time.
-func addLevels(t *result.Timeline, c *config.Config) {
-	rate, _ := c.Rate()
-	workers := c.WorkerCount()
-	for i := range t.Points {
-		from := time.Duration(i) * t.Interval
-		t.Points[i].TargetRate = rate.Mean(from, from+t.Interval)
-		t.Points[i].Workers = workers.Mean(from, from+t.Interval)
-	}
 }
 
 // ending is why and when a run stopped beginning calls.
@@ -219,7 +199,12 @@ func (c *crew) adjust() <-chan time.Time {
 	level, until := c.level.At(time.Since(c.run.start))
 	want := int(min(level, config.MaxWorkers))
 	for len(c.workers) < want {
-		w := newWorker(c.run, len(c.workers))
+		s, err := c.run.session(len(c.workers), c.run.config)
+		if err != nil {
+			c.run.workers.Go(func() { c.run.fail(err) })
+			return nil
+		}
+		w := &worker{run: c.run, session: s, retired: make(chan struct{})}
 		c.workers = append(c.workers, w)
 		c.run.workers.Go(w.work)
 	}

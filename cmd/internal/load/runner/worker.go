@@ -1,14 +1,11 @@
 package runner
 
 import (
-	"fmt"
 	"sync"
 	"time"
-
-	"google.golang.org/grpc"
 )
 
-// ticket is the right to make one call.
+// ticket is the right to make one run of a scenario, which may be a single call.
 type ticket struct {
 	number int64         // from 0 within the run
 	due    time.Duration // only at a fixed rate
@@ -17,21 +14,17 @@ type ticket struct {
 // worker takes tickets and makes their calls on one connection.
 type worker struct {
 	run     *run
-	id      string
-	conn    grpc.ClientConnInterface
+	session *session
 	retired chan struct{}
 }
 
-func newWorker(r *run, index int) *worker {
-	connection := index % len(r.Conns)
-	id := fmt.Sprintf("g%dc%d", index, connection)
-	if r.config.Name != "" {
-		id = r.config.Name + ":" + id
-	}
-	return &worker{run: r, id: id, conn: r.Conns[connection], retired: make(chan struct{})}
-}
-
 func (w *worker) work() {
+	if err := w.run.setUp(w.session); err != nil {
+		if w.run.calls.Err() == nil { // or it is the stop that ended the setup
+			w.run.fail(err)
+		}
+		return
+	}
 	if pool := w.run.async; pool != nil {
 		for pool.reserve() {
 			t, ok := w.next()
@@ -46,7 +39,7 @@ func (w *worker) work() {
 	c := newCaller(w.run)
 	defer c.close()
 	for t, ok := w.next(); ok; t, ok = w.next() {
-		c.call(w, t)
+		c.play(w.session, t)
 	}
 }
 
@@ -112,7 +105,7 @@ func (p *asyncPool) launch(w *worker, t ticket) {
 			c := newCaller(p.run)
 			defer c.close()
 			for j, ok := (job{w, t}), true; ok; j, ok = <-p.jobs {
-				c.call(j.worker, j.ticket)
+				c.play(j.worker.session, j.ticket)
 				p.release()
 			}
 		})

@@ -1,10 +1,11 @@
 // Package templates owns the variables and functions that request data and
-// metadata may use. They are ghz's.
+// metadata may use. They are ghz's, with a feed's row and saved variables.
 package templates
 
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"regexp"
@@ -25,6 +26,7 @@ import (
 type Variables struct {
 	RequestNumber int64
 	WorkerID      string
+	Row, Vars     map[string]any
 
 	FullyQualifiedName, MethodName, ServiceName string
 	InputName, OutputName                       string
@@ -82,7 +84,7 @@ type Set struct {
 
 // NewSet returns an empty set, with or without the functions beyond Go's own.
 func NewSet(functions bool) *Set {
-	root := template.New("")
+	root := template.New("").Funcs(escapeFunctions())
 	if functions {
 		root.Funcs(sprig.TxtFuncMap()).Funcs(template.FuncMap{
 			"newUUID": uuid.NewString, "randomString": randomString, "randomInt": randomInt,
@@ -95,6 +97,8 @@ func NewSet(functions bool) *Set {
 type Template struct {
 	parsed *template.Template
 	line   int
+	uses   Uses
+	direct direct // nil unless the template is that simple
 }
 
 // HasActions reports whether text is anything but literal.
@@ -114,7 +118,17 @@ func (s *Set) Parse(text string, line int) (*Template, error) {
 	if err != nil {
 		return nil, place(err, line)
 	}
-	return &Template{parsed, line}, nil
+	t := &Template{parsed: parsed, line: line}
+	if parsed.Tree != nil {
+		t.uses.collect(parsed.Root)
+	}
+	if t.uses.Any() {
+		if err := new(escaper).list(parsed.Root); err != nil {
+			return nil, place(err, line)
+		}
+		t.direct = newDirect(parsed.Root)
+	}
+	return t, nil
 }
 
 func unescape(action string) string {
@@ -131,6 +145,9 @@ func (t *Template) Line() int { return t.line }
 // Render replaces the content of out. A failure is a *tree.Error.
 func (t *Template) Render(out *bytes.Buffer, v *Variables) error {
 	out.Reset()
+	if t.direct != nil && t.direct.render(out, v) {
+		return nil
+	}
 	if err := t.parsed.Execute(out, v); err != nil {
 		return place(err, t.line)
 	}
@@ -145,6 +162,9 @@ func place(err error, firstLine int) error {
 	if m := errorPlace.FindStringSubmatch(message); m != nil {
 		line, _ = strconv.Atoi(m[1])
 		message = message[len(m[0]):]
+	}
+	if value, ok := errors.AsType[*valueError](err); ok {
+		message = value.Error()
 	}
 	message = strings.TrimSuffix(message, " in type *templates.Variables")
 	return &tree.Error{Line: firstLine + line - 1, Message: "template: " + message}

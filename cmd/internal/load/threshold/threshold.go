@@ -17,9 +17,11 @@ import (
 // Threshold is one condition.
 type Threshold struct {
 	text       string
-	metric     string  // percentile, min, avg, max, errors, errors%, rps or count
+	scope      string  // a scenario or a step; "" for all calls
+	clock      string  // for a latency: sent, first, gap or ""
+	metric     string  // percentile, min, avg, max, errors, unmet, rps or count
 	percentile float64 // from 0 to 100
-	fromSend   bool
+	share      bool    // the limit is a percentage
 	operator   string
 	limit      float64
 }
@@ -28,7 +30,7 @@ type Threshold struct {
 type Set []Threshold
 
 var (
-	condition = regexp.MustCompile(`^\s*([\w.]+)\s*(<=|>=|==|<|>|=)\s*(\S.*?)\s*$`)
+	condition = regexp.MustCompile(`^\s*(?:([^<>=]+?)\.)??(?i:(sent|first|gap)\.)?(?i:(p[\d.]+|\w+))\s*(<=|>=|==|<|>|=)\s*(\S.*?)\s*$`)
 	synonyms  = map[string]string{"median": "p50", "fastest": "min", "slowest": "max", "average": "avg", "mean": "avg"}
 )
 
@@ -48,10 +50,11 @@ func (t *Threshold) parse(text string) error {
 	if m == nil {
 		return errors.New("expected a condition such as 'p99<5ms' or 'errors<0.1%', in quotes so that the shell leaves it alone")
 	}
-	t.text, t.operator = strings.TrimSpace(text), m[2]
-	t.metric, t.fromSend = strings.CutPrefix(strings.ToLower(m[1]), "sent.")
-	t.metric = cmp.Or(synonyms[t.metric], t.metric)
-	value := strings.ReplaceAll(m[3], " ", "")
+	name, limit := strings.ToLower(m[3]), m[5]
+	t.text, t.scope, t.clock, t.operator = strings.TrimSpace(text), m[1], strings.ToLower(m[2]), m[4]
+	t.metric = cmp.Or(synonyms[name], name)
+	countsFailures := t.metric == "errors" || t.metric == "unmet"
+	value := strings.ReplaceAll(limit, " ", "")
 	if digits, ok := strings.CutPrefix(t.metric, "p"); ok {
 		p, err := strconv.ParseFloat(digits, 64)
 		if err != nil || !(p > 0 && p <= 100) {
@@ -63,21 +66,23 @@ func (t *Threshold) parse(text string) error {
 	case t.isLatency():
 		d, err := time.ParseDuration(value)
 		if err != nil || d < 0 {
-			return fmt.Errorf("%q is not a duration such as 5ms", m[3])
+			return fmt.Errorf("%q is not a duration such as 5ms", limit)
 		}
 		t.limit = float64(d)
 		return nil
-	case t.fromSend, t.metric != "errors" && t.metric != "rps" && t.metric != "count":
-		return fmt.Errorf("%q is not one of pNN, min, avg, max, errors, rps and count", m[1])
-	case t.metric == "errors" && strings.HasSuffix(value, "%"):
-		t.metric, value = "errors%", strings.TrimSuffix(value, "%")
+	case t.clock != "":
+		return fmt.Errorf("%s goes with pNN, min, avg or max", t.clock)
+	case !countsFailures && t.metric != "rps" && t.metric != "count":
+		return fmt.Errorf("%q is not one of pNN, min, avg, max, errors, unmet, rps and count", name)
+	case countsFailures:
+		value, t.share = strings.CutSuffix(value, "%")
 	}
 	var err error
 	if t.limit, err = strconv.ParseFloat(value, 64); err != nil || !(t.limit >= 0) {
-		return fmt.Errorf("%q is not a number", m[3])
+		return fmt.Errorf("%q is not a number", limit)
 	}
-	if t.metric == "errors" && t.limit != math.Trunc(t.limit) {
-		return errors.New("errors takes a whole number of calls, or a share that ends in %")
+	if countsFailures && !t.share && t.limit != math.Trunc(t.limit) {
+		return fmt.Errorf("%s takes a whole number, or a share that ends in %%", t.metric)
 	}
 	return nil
 }
@@ -89,9 +94,9 @@ func (t *Threshold) isLatency() bool {
 // LimitsLatency reports whether some condition is about latency.
 func (s Set) LimitsLatency() bool { return s.has((*Threshold).isLatency) }
 
-// LimitsErrors reports whether some condition is about failed calls.
+// LimitsErrors reports whether some condition is about the failures of all calls.
 func (s Set) LimitsErrors() bool {
-	return s.has(func(t *Threshold) bool { return strings.HasPrefix(t.metric, "errors") })
+	return s.has(func(t *Threshold) bool { return t.metric == "errors" && t.scope == "" })
 }
 
 func (s Set) has(test func(*Threshold) bool) bool {
@@ -103,20 +108,6 @@ func (s Set) has(test func(*Threshold) bool) bool {
 	return false
 }
 
-// Judge returns a verdict per condition. One that has nothing to measure
-// fails: a run in which no call succeeded has not kept a latency limit.
-func (s Set) Judge(r *result.Result) []result.Verdict {
-	var verdicts []result.Verdict
-	for _, t := range s {
-		value, text, ok := t.measure(r)
-		if !ok {
-			text = "nothing to measure"
-		}
-		verdicts = append(verdicts, result.Verdict{Threshold: t.text, Actual: text, Passed: ok && t.holds(value)})
-	}
-	return verdicts
-}
-
 // Failures returns the verdicts that did not pass as one line, or "".
 func Failures(verdicts []result.Verdict) string {
 	var failed []string
@@ -126,30 +117,6 @@ func Failures(verdicts []result.Verdict) string {
 		}
 	}
 	return strings.Join(failed, ", ")
-}
-
-func (t *Threshold) measure(r *result.Result) (value float64, text string, ok bool) {
-	switch t.metric {
-	case "errors":
-		return float64(r.Errors()), strconv.FormatInt(r.Errors(), 10), r.Count > 0
-	case "errors%":
-		share := 100 * float64(r.Errors()) / float64(max(r.Count, 1))
-		return share, fmt.Sprintf("%.3g%%", share), r.Count > 0
-	case "rps":
-		return r.RPS, fmt.Sprintf("%.2f", r.RPS), true
-	case "count":
-		return float64(r.Count), strconv.FormatInt(r.Count, 10), true
-	}
-	ok = len(r.LatencyDistribution) > 0
-	figures := map[string]time.Duration{"min": r.Fastest, "avg": r.Average, "max": r.Slowest}
-	suffix := ""
-	if due := r.DueLatency; due != nil && !t.fromSend {
-		figures = map[string]time.Duration{"min": due.Min, "avg": due.Mean, "max": due.Max, "percentile": due.Percentile(t.percentile)}
-		suffix = " from due time"
-	} else if t.metric == "percentile" {
-		figures[t.metric], ok = r.Percentile(t.percentile)
-	}
-	return float64(figures[t.metric]), result.FormatDuration(figures[t.metric]) + suffix, ok
 }
 
 func (t *Threshold) holds(value float64) bool {

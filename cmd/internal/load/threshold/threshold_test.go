@@ -54,3 +54,22 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestCutOffCallsOnlyRaiseAFigure(t *testing.T) {
+	for waited, want := range map[time.Duration]string{
+		time.Millisecond: "p50<400ms (500.17 ms)",
+		7 * time.Second:  "max<=1s (7.00 s with the calls cut off), avg<1s (4.83 s with the calls cut off), p50<400ms (7.00 s with the calls cut off)",
+	} {
+		cutOff := result.NewRecorder(result.RunDigits)
+		cutOff.RecordMany(waited, 2000)
+		r := thousand()
+		r.CutOffLatency = cutOff.Latency()
+		set, err := Parse([]string{"max<=1s", "avg<1s", "p50<400ms", "min=1ms"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := Failures(set.Judge(r)); got != want {
+			t.Errorf("after waiting %v: %s", waited, got)
+		}
+	}
+}

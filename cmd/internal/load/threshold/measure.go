@@ -1,0 +1,162 @@
+package threshold
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/godwit/godwit/cmd/internal/load/result"
+	"github.com/godwit/godwit/cmd/internal/load/tree"
+)
+
+// Check refuses a condition on something of which r can have no figures.
+func (s Set) Check(r *result.Result) error {
+	for _, t := range s {
+		p, found := t.part(r)
+		switch {
+		case !found:
+			var names []string
+			for _, p := range slices.Concat(r.Scenarios, r.Steps) {
+				names = append(names, p.Name)
+			}
+			hint := tree.Suggest(t.scope, names)
+			if hint == "" && len(names) > 0 {
+				hint = "; there are " + strings.Join(names, ", ")
+			}
+			return fmt.Errorf("threshold %q: no scenario or step is named %q%s", t.text, t.scope, hint)
+		case (t.clock == "first" || t.clock == "gap") && p.Messages == nil:
+			return fmt.Errorf("threshold %q: %s is a figure of the steps or calls that stream", t.text, t.clock)
+		case t.metric == "unmet" && !slices.ContainsFunc(r.Expectations, func(e result.Expectation) bool { return t.covers(e.Step) }):
+			return fmt.Errorf("threshold %q: there is no expectation that could fail", t.text)
+		}
+	}
+	return nil
+}
+
+// Judge returns a verdict per condition. One that has nothing to measure
+// fails: a run in which no call succeeded has not kept a latency limit. The
+// expectations that no condition covers must all have held.
+func (s Set) Judge(r *result.Result) []result.Verdict {
+	var verdicts []result.Verdict
+	for _, t := range slices.Concat(s, s.implied(r)) {
+		value, text, ok := t.measure(r)
+		if !ok {
+			text = "nothing to measure"
+		}
+		verdicts = append(verdicts, result.Verdict{Threshold: t.text, Actual: text, Passed: ok && t.holds(value)})
+	}
+	return verdicts
+}
+
+// implied returns unmet=0 for whatever has expectations and no condition on them.
+func (s Set) implied(r *result.Result) Set {
+	none := Threshold{text: "unmet=0", metric: "unmet", operator: "="}
+	if len(r.Expectations) > 0 && !s.has(func(t *Threshold) bool { return t.metric == "unmet" }) {
+		return Set{none}
+	}
+	var implied Set
+	for _, e := range r.Expectations {
+		limits := func(t *Threshold) bool { return t.metric == "unmet" && t.covers(e.Step) }
+		if e.Checked > 0 && !s.has(limits) && !implied.has(limits) {
+			own := none
+			own.scope, own.text = e.Step, e.Step+"."+none.text
+			implied = append(implied, own)
+		}
+	}
+	return implied
+}
+
+func (t *Threshold) covers(step string) bool {
+	return t.scope == "" || t.scope == step || strings.HasPrefix(step, t.scope+"/")
+}
+
+func (t *Threshold) part(r *result.Result) (result.Part, bool) {
+	if t.scope == "" {
+		return r.Whole(), true
+	}
+	for _, p := range slices.Concat(r.Scenarios, r.Steps) {
+		if p.Name == t.scope {
+			return p, true
+		}
+	}
+	return result.Part{}, false
+}
+
+func (t *Threshold) measure(r *result.Result) (value float64, text string, ok bool) {
+	p, found := t.part(r)
+	if !found {
+		return 0, "", false
+	}
+	switch t.metric {
+	case "errors":
+		value, text = t.amount(p.Errors, p.Count)
+		return value, text, p.Count > 0
+	case "unmet":
+		value, text = t.amount(p.Unmet, max(p.Count, p.Unmet))
+		return value, text, slices.ContainsFunc(r.Expectations, func(e result.Expectation) bool { return e.Checked > 0 && t.covers(e.Step) })
+	case "rps":
+		return p.RPS, fmt.Sprintf("%.2f", p.RPS), true
+	case "count":
+		return float64(p.Count), strconv.FormatInt(p.Count, 10), true
+	}
+	d, note, ok := t.latency(r, &p)
+	return float64(d), result.FormatDuration(d) + note, ok
+}
+
+func (t *Threshold) amount(n, of int64) (float64, string) {
+	if !t.share {
+		return float64(n), strconv.FormatInt(n, 10)
+	}
+	share := 100 * float64(n) / float64(max(of, 1))
+	return share, fmt.Sprintf("%.3g%%", share)
+}
+
+func (t *Threshold) latency(r *result.Result, p *result.Part) (d time.Duration, note string, ok bool) {
+	messages := cmp.Or(p.Messages, new(result.Messages))
+	switch t.clock {
+	case "first":
+		return t.of(messages.First), "", messages.First != nil
+	case "gap":
+		return t.of(messages.Gap), "", messages.Gap != nil
+	}
+	d, ok = t.of(p.Latency), p.Latency != nil
+	if t.scope == "" {
+		d, ok = t.ofWhole(r)
+	}
+	if p.DueLatency != nil && t.clock != "sent" {
+		return t.of(p.DueLatency), " from due time", ok
+	}
+	// A call that was cut off would have taken longer than it had waited, so
+	// its wait can only raise a figure.
+	if p.CutOffLatency != nil && p.CutOffLatency.Max > d && t.metric != "min" {
+		if waited := t.of(p.Waited()); waited > d {
+			return waited, " with the calls cut off", ok
+		}
+	}
+	return d, "", ok
+}
+
+func (t *Threshold) of(l *result.Latency) time.Duration {
+	switch {
+	case l == nil:
+		return 0
+	case t.metric == "min":
+		return l.Min
+	case t.metric == "avg":
+		return l.Mean
+	case t.metric == "max":
+		return l.Max
+	}
+	return l.Percentile(t.percentile)
+}
+
+// ofWhole returns the figure as the report shows it, which a ghz result has too.
+func (t *Threshold) ofWhole(r *result.Result) (time.Duration, bool) {
+	if t.metric == "percentile" {
+		return r.Percentile(t.percentile)
+	}
+	return t.of(&result.Latency{Min: r.Fastest, Mean: r.Average, Max: r.Slowest}), len(r.LatencyDistribution) > 0
+}
