@@ -5,9 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/spf13/pflag"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -30,6 +33,8 @@ func TestCallListsDescribesAndCalls(t *testing.T) {
 		return s.Err()
 	}})
 	config := loadtest.File(t, "load.toml", "host = '"+server.Address+"'\ncall = '"+echoUnary+"'\ntotal = 9\ndata = {text = 'saved'}")
+	arguments := loadtest.File(t, "args", "# A comment\r\n"+server.Address+"\r\n\r\n--call\r\n"+echoUnary+"\r\n")
+	data := loadtest.File(t, "data.json", "{\n\"text\": \"@filed\"\n}\n")
 	replacer := strings.NewReplacer("HOST", server.Address, "ECHO", "godwit.echo.v1.Echo")
 	for _, tt := range []struct {
 		args, stdin    string
@@ -50,11 +55,83 @@ func TestCallListsDescribesAndCalls(t *testing.T) {
 		{"HOST ECHO/Bidi -d @", "{}\n{\"txt\":1}", 1, "", "stdin, value 2:1: field txt"},
 		{"HOST ECHO/Unery", "", 1, "", `did you mean "Unary"?`},
 		{"HOST ECHO/Unary {}", "", 1, "", "request data goes after -d"},
+		{"http://HOST/ ECHO/Unary --emit-defaults", "", 0, `"text": ""`, ""},
+		{"HOST/api ECHO/Unary", "", 2, "", "there is no reflection under /api"},
+		{"https://HOST list", "", 1, "", "--skipTLS"},
+		{"HOST skeleton flex.FlexService/NormalRPC --proto-names", "", 0, `"double_field": 0`, ""},
+		{"HOST schema ECHO", "", 0, "package godwit.echo.v1;", ""},
+		{"HOST list --protoset-out x", "", 1, "", "go with schema"},
+		{"HOST ECHO/Unary --call ECHO/Get", "", 1, "", "two methods are named"},
+		{"HOST ECHO/Unary -H token", "", 1, "", "expected 'name: value'"},
+		{`HOST ECHO/Unary -d {"text":"a","text":"b"}`, "", 0, `"text": "b"`, "is given twice"},
+		{"@" + arguments + " -d @" + data, "", 0, `"text": "@filed"`, ""},
+		{"@no-such-file", "", 1, "", "reading arguments from @no-such-file"},
 		{"list", "", 1, "", "no host"},
 	} {
 		stdout, stderr := newProcess(t, strings.Fields("call --insecure "+replacer.Replace(tt.args))...).reading(tt.stdin).exits(tt.code)
 		loadtest.WantText(t, stdout, replacer.Replace(tt.stdout))
 		loadtest.WantText(t, stderr, tt.stderr)
+	}
+}
+
+func TestHeadersReachCallsAndReflection(t *testing.T) {
+	t.Parallel()
+	server := loadtest.Start(t, loadtest.Options{Server: []grpc.ServerOption{grpc.StreamInterceptor(
+		func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+			if !slices.Equal(metadata.ValueFromIncomingContext(stream.Context(), "authorization"), []string{"Bearer 1"}) {
+				return status.Error(codes.Unauthenticated, "log in first")
+			}
+			return next(service, stream)
+		})}})
+	const token = "Bearer {{env `" + asCommand + "`}}"
+	run := func(code int, args ...string) (stdout, stderr string) {
+		return newProcess(t, append(args, "--insecure")...).exits(code)
+	}
+	_, stderr := run(1, "call", server.Address)
+	loadtest.WantText(t, stderr, "pass credentials with -H")
+	run(0, "call", server.Address, "--reflect-metadata", `{"Authorization":"`+token+`"}`, "-H", "authorization: replaced")
+	headers := []string{"-H", "Authorization: " + token, "-H", "x: a", "-H", "x: b", "-H", "raw-bin: AAE=", "-m", `{"x":"c"}`}
+	run(0, append([]string{"call", server.Address, echoUnary}, headers...)...)
+	run(0, append([]string{"load", server.Address, "--call", echoUnary, "-n1", "-c1"}, headers...)...)
+	calls := server.Calls()
+	if len(calls) != 2 {
+		t.Fatalf("%d calls, want 2", len(calls))
+	}
+	for _, call := range calls {
+		md := call.Metadata
+		if got := strings.Join(slices.Concat(md["authorization"], md["x"], md["raw-bin"]), ","); got != "Bearer 1,c,a,b,\x00\x01" {
+			t.Errorf("the metadata is %q", got)
+		}
+	}
+}
+
+func TestAnExportedSchemaCanBeRead(t *testing.T) {
+	t.Parallel()
+	server := loadtest.Start(t, loadtest.Options{})
+	dir, set := filepath.Join(t.TempDir(), "protos"), filepath.Join(t.TempDir(), "set.binpb")
+	newProcess(t, "call", "http://"+server.Address, "schema", "--proto-out-dir", dir, "--protoset-out", set).exits(0)
+	want, _ := newProcess(t, "call", "http://"+server.Address, "describe").exits(0)
+	for _, source := range []string{"--proto=" + dir, "--protoset=" + set} {
+		if got, _ := newProcess(t, "call", source, "describe").exits(0); got != want {
+			t.Errorf("%s describes\n%s\nand the server\n%s", source, got, want)
+		}
+	}
+}
+
+func TestNoCommandDropsARepeatedFlag(t *testing.T) {
+	t.Parallel()
+	for _, cmd := range newRootCommand().Commands() {
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			for _, values := range [][2]string{{"1", "2"}, {"1s", "2s"}} {
+				if flag.NoOptDefVal != "" || flag.Value.Set(values[0]) != nil {
+					continue
+				}
+				refused := flag.Value.Set(values[1]) != nil
+				if now := flag.Value.String(); !refused && !(strings.Contains(now, values[0]) && strings.Contains(now, values[1])) {
+					t.Errorf("%s --%s dropped a value and is %s", cmd.Name(), flag.Name, now)
+				}
+			}
+		})
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/godwit/godwit/cmd/internal/onceflag"
 )
 
 // version is set by release builds with -ldflags "-X main.version=...".
@@ -22,7 +24,11 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	root := newRootCommand()
 	root.SetIn(interruptibleStdin{ctx})
-	err := root.ExecuteContext(ctx)
+	args, err := expandArguments(root, os.Args[1:])
+	if err == nil {
+		root.SetArgs(args)
+		err = root.ExecuteContext(ctx)
+	}
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "godwit:", err)
@@ -49,6 +55,9 @@ func newRootCommand() *cobra.Command {
 		newCompareCommand(),
 		newCompareWorkerCommand(),
 	)
+	for _, cmd := range root.Commands() {
+		onceflag.Guard(cmd.Flags())
+	}
 	return root
 }
 

@@ -57,7 +57,6 @@ histograms. A FILE may hold several results, and - is standard input.`,
 	cmd.Flags().StringVarP(&output, "output", "o", "", "report `file`, instead of standard output")
 	cmd.Flags().StringVarP(&format, "format", "O", "summary", "report `format`: "+strings.Join(config.Formats, ", "))
 	cmd.Flags().StringArrayVar(&conditions, "threshold", nil, "`condition` such as 'p99<5ms'; a miss exits with 2; may be repeated")
-	config.RefuseRepeats(cmd.Flags(), "output", "format")
 	return cmd
 }
 

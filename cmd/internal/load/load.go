@@ -236,6 +236,7 @@ func (t *Test) annotate(res *result.Result, late time.Duration) {
 	if t.fallback != "" {
 		res.Warnings, res.Options.Protocol = append(res.Warnings, t.fallback), ""
 	}
+	res.Warnings = append(res.Warnings, t.target.Warnings()...)
 	res.Setup = t.runner.SetupCalls()
 	res.Warnings = append(res.Warnings, t.runner.Plan.Warnings...)
 	for _, step := range t.runner.Plan.Measured {

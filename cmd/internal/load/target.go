@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -18,6 +19,8 @@ type Target struct {
 	config *config.Config
 	conns  []*godwit.ClientConn
 	extra  []*godwit.ClientConn // for reflection, when conns cannot carry it
+
+	warnings []string
 }
 
 // NewTarget returns the server that c names.
@@ -34,29 +37,62 @@ func (t *Target) Conns(ctx context.Context) (conns []*godwit.ClientConn, err err
 	return t.conns, err
 }
 
-// Schema reads the config's schema files or, without any, asks the server.
+// Schema reads the config's schema files and, without any or when the config
+// says so, asks the server.
 func (t *Target) Schema(ctx context.Context) (*schema.Schema, error) {
 	c := t.config
-	if types, err := schema.FromFiles(ctx, c.Proto, c.Protoset, c.ImportPaths); types != nil || err != nil {
-		return types, err
+	types, err := schema.Read(ctx, schema.Sources{Protos: c.Protos(), Protosets: c.Protosets(), ImportPaths: c.ImportPaths})
+	if err == nil && (types == nil || c.Reflect) {
+		types, err = t.reflect(ctx, types)
 	}
+	if err != nil {
+		return nil, err
+	}
+	t.warnings = append(t.warnings, types.Warnings()...)
+	return types, nil
+}
+
+// Warnings says where the schema did not come from as the config would have it.
+func (t *Target) Warnings() []string { return t.warnings }
+
+func (t *Target) reflect(ctx context.Context, files *schema.Schema) (*schema.Schema, error) {
 	conns, err := t.Conns(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if c.Protocol != "grpc" && c.Protocol != "lean" {
-		// Reflection is a bidirectional gRPC stream.
-		plain := *c
+	// Reflection is a bidirectional gRPC stream.
+	plain := *t.config
+	conn := conns[0]
+	if plain.Protocol != "grpc" && plain.Protocol != "lean" {
 		plain.Protocol, plain.TwirpPrefix = "grpc", ""
 		if plain.HTTP == "1.1" {
 			plain.HTTP = "2"
 		}
-		if t.extra, err = dial.Open(ctx, &plain, 1); err != nil {
-			return nil, fmt.Errorf("reflection needs gRPC, so give the schema with --proto or --protoset: %w", err)
+		if conn, err = t.dialExtra(ctx, &plain); err != nil {
+			return nil, err
 		}
-		conns = t.extra
 	}
-	return schema.FromReflection(ctx, conns[0], nil, c.ConnectTimeout)
+	types, err := schema.FromReflection(ctx, conn, files, plain.ConnectTimeout)
+	root, prefix, _ := plain.Endpoint() // Conns has checked it
+	if prefix == "" || !errors.Is(err, schema.ErrNoReflection) {
+		return types, err
+	}
+	// Routers often mount the services under a path and leave reflection at the root.
+	plain.Host = root
+	if conn, err = t.dialExtra(ctx, &plain); err != nil {
+		return nil, err
+	}
+	t.warnings = append(t.warnings, "there is no reflection under "+prefix+", so the schema is that of the server's root")
+	return schema.FromReflection(ctx, conn, files, plain.ConnectTimeout)
+}
+
+func (t *Target) dialExtra(ctx context.Context, c *config.Config) (*godwit.ClientConn, error) {
+	conns, err := dial.Open(ctx, c, 1)
+	if err != nil {
+		return nil, fmt.Errorf("reflection needs gRPC, so give the schema with --proto or --protoset: %w", err)
+	}
+	t.extra = append(t.extra, conns...)
+	return conns[0], nil
 }
 
 // Method finds the config's method and checks that its protocol can call it.

@@ -1,11 +1,12 @@
 package config
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/spf13/pflag"
+
+	"github.com/godwit/godwit/cmd/internal/onceflag"
 )
 
 // Flags remembers the flags of a command line, so that they can be laid over
@@ -33,7 +34,7 @@ func addFlags(set *pflag.FlagSet, settings []setting) *Flags {
 	f := new(Flags)
 	set.SortFlags = false
 	set.StringVar(&f.file, "config", "", "JSON, TOML or YAML `file` whose keys are the long flag names")
-	RefuseRepeats(set, "config")
+	onceflag.Guard(set)
 	for _, s := range settings {
 		if s.name == hostKey {
 			continue
@@ -95,7 +96,7 @@ func (v *flagValue) Set(text string) error {
 	single := !collects && v.Type() != "bool"
 	for _, earlier := range v.flags.given {
 		if single && earlier.name == v.setting.name && earlier.text != text {
-			return repeated(earlier.text)
+			return onceflag.Repeated(earlier.text)
 		}
 	}
 	v.flags.given = append(v.flags.given, assignment{v.setting.name, text})
@@ -109,30 +110,4 @@ func (v *flagValue) Type() string {
 		return "bool"
 	}
 	return "value"
-}
-
-// RefuseRepeats makes it an error to give one of the named flags two values,
-// where pflag would keep the last in silence.
-func RefuseRepeats(set *pflag.FlagSet, names ...string) {
-	for _, name := range names {
-		flag := set.Lookup(name)
-		flag.Value = &singleValue{Value: flag.Value}
-	}
-}
-
-type singleValue struct {
-	pflag.Value
-	given *string
-}
-
-func (v *singleValue) Set(text string) error {
-	if v.given != nil && *v.given != text {
-		return repeated(*v.given)
-	}
-	v.given = &text
-	return v.Value.Set(text)
-}
-
-func repeated(earlier string) error {
-	return fmt.Errorf("the flag cannot be repeated, and is already %q", earlier)
 }

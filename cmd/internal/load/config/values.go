@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -244,7 +245,7 @@ func (m *mapValue) decode(n *tree.Node, _ string) error {
 		if !member.IsScalar() {
 			return fmt.Errorf("%q must be a string, not %s", member.Key, member.Kind)
 		}
-		(*m.to)[member.Key] = member.Text
+		(*m.to)[member.Key] = cmp.Or(member.Bare, member.Text)
 	}
 	return nil
 }
@@ -281,7 +282,7 @@ func (d *documentValue) MarshalJSON() ([]byte, error) {
 		return []byte("null"), nil
 	}
 	if n, err := tree.ParseJSON(text); err == nil && n.Kind != tree.String {
-		return []byte(n.JSON()), nil
+		return []byte(n.PlacedJSON(0)), nil
 	}
 	return json.Marshal(text)
 }

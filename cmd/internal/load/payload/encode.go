@@ -4,13 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/godwit/godwit/cmd/internal/load/schema"
 	"github.com/godwit/godwit/cmd/internal/load/tree"
@@ -20,9 +16,14 @@ import (
 // protojson because it takes ghz's looser spellings, names the field at fault,
 // and builds no message on the way (BenchmarkTemplatedRequest).
 type encoder struct {
-	types *schema.Schema
-	out   []byte
-	seen  []protoreflect.FieldDescriptor // the fields set in each open message
+	types   *schema.Schema
+	out     []byte
+	members []member // of each open message
+
+	// inWrittenOrder is set for a data file with one object, which ghz reads as
+	// it stands. It puts all other data through a map, which sorts the keys.
+	inWrittenOrder bool
+	warnings       *[]string // nil once the input has been checked
 }
 
 // fieldError is a value that does not fit its field.
@@ -50,7 +51,7 @@ func (e *fieldError) under(step string) *fieldError {
 
 // encode returns n as a message of type md, in memory of its own.
 func (e *encoder) encode(md protoreflect.MessageDescriptor, n *tree.Node) ([]byte, error) {
-	e.out, e.seen = e.out[:0], e.seen[:0]
+	e.out, e.members = e.out[:0], e.members[:0]
 	if err := e.message(md, n); err != nil {
 		return nil, err
 	}
@@ -59,6 +60,7 @@ func (e *encoder) encode(md protoreflect.MessageDescriptor, n *tree.Node) ([]byt
 
 func (e *encoder) message(md protoreflect.MessageDescriptor, n *tree.Node) *fieldError {
 	switch form := formOf(md); {
+	case n.Kind == tree.Null && md.FullName() != anyValue: // an empty message
 	case form == anyForm && n.Kind == tree.Object:
 		return e.any(n)
 	case form == wrapperForm && n.Kind != tree.Object:
@@ -68,31 +70,26 @@ func (e *encoder) message(md protoreflect.MessageDescriptor, n *tree.Node) *fiel
 	case n.Kind != tree.Object:
 		return fault(n, "expected an object for %s, found %s", md.FullName(), n.Kind)
 	}
-	outer := len(e.seen)
-	for i := range n.Kids {
-		member := &n.Kids[i]
-		fd := e.findField(md, member.Key)
-		if fd == nil {
-			return unknownField(md, member)
-		}
-		if member.Kind == tree.Null && !takesNull(fd) {
+	outer := len(e.members)
+	if err := e.collect(md, n); err != nil {
+		return err
+	}
+	for i, end := outer, len(e.members); i < end; i++ {
+		m := e.members[i]
+		if m.value == nil {
 			continue
 		}
-		err := clash(e.seen[outer:], fd, member)
-		if err == nil {
-			e.seen = append(e.seen, fd)
-			err = e.field(fd, member)
-		}
-		if err != nil {
-			return err.under("." + member.Key)
+		if err := e.field(m.fd, m.value); err != nil {
+			return err.under("." + m.key)
 		}
 	}
 	for i := range md.RequiredNumbers().Len() {
-		if fd := md.Fields().ByNumber(md.RequiredNumbers().Get(i)); !slices.Contains(e.seen[outer:], fd) {
-			return fault(n, "the required field %q is missing", fd.Name())
+		number := md.RequiredNumbers().Get(i)
+		if !slices.ContainsFunc(e.members[outer:], func(m member) bool { return m.number == number && m.value != nil }) {
+			return fault(n, "the required field %q is missing", md.Fields().ByNumber(number).Name())
 		}
 	}
-	e.seen = e.seen[:outer]
+	e.members = e.members[:outer]
 	return nil
 }
 
@@ -118,28 +115,10 @@ func unknownField(md protoreflect.MessageDescriptor, member *tree.Node) *fieldEr
 	for i := range names {
 		names[i] = string(md.Fields().Get(i).Name())
 	}
+	if md.IsPlaceholder() {
+		return fault(member, "the server does not supply the definition of %s; give the file that has it with --proto and --reflect", md.FullName()).under("." + member.Key)
+	}
 	return fault(member, "%s has no such field%s", md.FullName(), tree.Suggest(member.Key, names)).under("." + member.Key)
-}
-
-func clash(seen []protoreflect.FieldDescriptor, fd protoreflect.FieldDescriptor, n *tree.Node) *fieldError {
-	oneof := fd.ContainingOneof()
-	for _, other := range seen {
-		if other == fd {
-			return fault(n, "given twice")
-		}
-		if oneof != nil && other.ContainingOneof() == oneof {
-			return fault(n, "oneof %s is already set by %q", oneof.Name(), other.Name())
-		}
-	}
-	return nil
-}
-
-func takesNull(fd protoreflect.FieldDescriptor) bool {
-	if fd.IsList() {
-		return false
-	}
-	return fd.Enum() != nil && fd.Enum().FullName() == nullValue ||
-		fd.Message() != nil && fd.Message().FullName() == "google.protobuf.Value"
 }
 
 func (e *encoder) field(fd protoreflect.FieldDescriptor, n *tree.Node) *fieldError {
@@ -179,31 +158,66 @@ func (e *encoder) mapField(fd protoreflect.FieldDescriptor, n *tree.Node) *field
 	if n.Kind != tree.Object && n.Kind != tree.Array {
 		return fault(n, "expected an object, found %s", n.Kind)
 	}
-	keys := map[string]bool{}
+	// Keys are compared as they are encoded, since 1 and 01 are the same.
+	written := map[string]int{} // the index in entries of each key
+	entries := make([][]byte, 0, len(n.Kids))
+	base := len(e.out)
 	for i := range n.Kids {
-		entry := &n.Kids[i]
-		start := e.open(fd.Number())
-		if n.Kind == tree.Array {
-			if err := e.message(fd.Message(), entry); err != nil {
-				return err.under(fmt.Sprintf("[%d]", i))
-			}
-			e.close(start)
-			continue
-		}
-		err := e.tagged(fd.MapKey(), &tree.Node{Kind: tree.String, Line: entry.Line, Text: entry.Key}, false)
+		key, value, err := entryOf(n.Kind, &n.Kids[i])
 		if err == nil {
-			err = e.tagged(fd.MapValue(), entry, false)
+			err = e.tagged(fd.MapKey(), &key, false)
 		}
-		if keys[entry.Key] {
-			err = fault(entry, "given twice")
+		encodedKey := string(e.out[base:])
+		if err == nil && !isAbsentMessage(fd.MapValue(), value) {
+			err = e.tagged(fd.MapValue(), value, false)
 		}
-		if err != nil {
-			return err.under(fmt.Sprintf("[%q]", entry.Key))
+		switch {
+		case err != nil && n.Kind == tree.Array:
+			return err.under(fmt.Sprintf("[%d]", i))
+		case err != nil:
+			return err.under(fmt.Sprintf("[%q]", key.Text))
 		}
-		keys[entry.Key] = true
-		e.close(start)
+		if earlier, twice := written[encodedKey]; twice {
+			e.warn("the key %.100q is given twice; the last value is used", key.Text)
+			entries[earlier] = nil
+		}
+		written[encodedKey] = len(entries)
+		entries = append(entries, slices.Clone(e.out[base:]))
+		e.out = e.out[:base]
+	}
+	for _, entry := range entries {
+		if entry != nil {
+			e.out = protowire.AppendBytes(protowire.AppendTag(e.out, fd.Number(), protowire.BytesType), entry)
+		}
 	}
 	return nil
+}
+
+func isAbsentMessage(fd protoreflect.FieldDescriptor, n *tree.Node) bool {
+	return n.Kind == tree.Null && fd.Message() != nil && !takesNull(fd)
+}
+
+// entryOf splits a member of an object, or an element of a list, which is
+// {"key": ..., "value": ...} with either part left out.
+func entryOf(container tree.Kind, n *tree.Node) (key tree.Node, value *tree.Node, err *fieldError) {
+	if container == tree.Object {
+		return tree.Node{Kind: tree.String, Line: n.Line, Text: n.Key}, n, nil
+	}
+	if n.Kind != tree.Object && n.Kind != tree.Null {
+		return key, nil, fault(n, `expected an object with "key" and "value", found %s`, n.Kind)
+	}
+	value = &tree.Node{Line: n.Line}
+	for i := range n.Kids {
+		switch part := &n.Kids[i]; part.Key {
+		case "key":
+			key = *part
+		case "value":
+			value = part
+		default:
+			return key, nil, fault(part, `an entry of a map has only "key" and "value", not %q`, part.Key)
+		}
+	}
+	return key, value, nil
 }
 
 // tagged appends one value with its tag.
@@ -243,81 +257,4 @@ func (e *encoder) close(start int) {
 		copy(e.out[start+extra:], e.out[start:])
 	}
 	protowire.AppendVarint(e.out[:start-1], length)
-}
-
-// form is how protobuf JSON spells a message type.
-type form int
-
-const (
-	objectForm  form = iota
-	anyForm          // an object with "@type"
-	wrapperForm      // the bare value
-	textForm         // a string
-	dynamicForm      // any JSON
-)
-
-const nullValue = "google.protobuf.NullValue"
-
-func formOf(md protoreflect.MessageDescriptor) form {
-	name, _ := strings.CutPrefix(string(md.FullName()), "google.protobuf.")
-	if len(name) == len(md.FullName()) {
-		return objectForm
-	}
-	switch name {
-	case "Any":
-		return anyForm
-	case "BoolValue", "Int32Value", "Int64Value", "UInt32Value", "UInt64Value", "FloatValue", "DoubleValue", "StringValue", "BytesValue":
-		return wrapperForm
-	case "Timestamp", "Duration", "FieldMask":
-		return textForm
-	case "Struct", "Value", "ListValue":
-		return dynamicForm
-	}
-	return objectForm
-}
-
-func (e *encoder) viaProtoJSON(md protoreflect.MessageDescriptor, n *tree.Node) *fieldError {
-	message := dynamicpb.NewMessage(md)
-	err := protojson.Unmarshal([]byte(n.JSON()), message)
-	if err == nil {
-		e.out, err = proto.MarshalOptions{Deterministic: true}.MarshalAppend(e.out, message)
-	}
-	if err == nil {
-		return nil
-	}
-	examples := map[protoreflect.Name]string{
-		"Timestamp": `, such as "2030-01-02T15:04:05Z"`, "Duration": `, such as "1.5s"`, "FieldMask": `, such as "a.b,camelCase"`,
-	}
-	return fault(n, "%s is not a %s%s", excerpt(n), md.FullName(), examples[md.Name()])
-}
-
-func (e *encoder) any(n *tree.Node) *fieldError {
-	if len(n.Kids) == 0 {
-		return nil
-	}
-	url := n.Member("@type")
-	if url == nil || url.Kind != tree.String {
-		return fault(n, `an Any needs its type, as in {"@type": "type.googleapis.com/pkg.Message", "field": "value"}`)
-	}
-	if !utf8.ValidString(url.Text) {
-		return fault(url, "the type %q is not valid UTF-8", url.Text)
-	}
-	packed, err := e.types.FindMessageByURL(url.Text)
-	if err != nil {
-		return fault(url, "the type %q is not in the schema", url.Text)
-	}
-	rest := tree.Node{Kind: tree.Object, Line: n.Line, Kids: slices.DeleteFunc(slices.Clone(n.Kids), func(kid tree.Node) bool { return kid.Key == "@type" })}
-	content, md := &rest, packed.Descriptor()
-	wrapped := len(rest.Kids) == 1 && rest.Kids[0].Key == "value"
-	if formOf(md) != objectForm && !wrapped {
-		return fault(n, `an Any that holds a %s takes "@type" and "value" only`, md.FullName())
-	}
-	if wrapped && (formOf(md) != objectForm || md.FullName() == "google.protobuf.Empty") {
-		content = &rest.Kids[0]
-	}
-	e.out = protowire.AppendString(protowire.AppendTag(e.out, 1, protowire.BytesType), url.Text)
-	start := e.open(2)
-	failure := e.message(md, content)
-	e.close(start)
-	return failure
 }

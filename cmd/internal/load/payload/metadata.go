@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"cmp"
 	"strings"
 
 	"google.golang.org/grpc/metadata"
@@ -9,14 +10,19 @@ import (
 )
 
 // toMetadata checks here what the client would otherwise refuse on every call.
-func toMetadata(_ *scratch, n *tree.Node) (metadata.MD, error) {
-	if n.Kind != tree.Object {
+func toMetadata(s *scratch, n *tree.Node) (metadata.MD, error) {
+	if n.Kind != tree.Object && n.Kind != tree.Null {
 		return nil, fault(n, `metadata must be an object such as {"key":"value"}, not %s`, n.Kind)
 	}
 	md := make(metadata.MD, len(n.Kids))
-	for i := range n.Kids {
-		member := &n.Kids[i]
+	members := s.encoder.lastOfEachKey(n.Kids)
+	for i := range members {
+		member := &members[i]
 		key := strings.ToLower(member.Key)
+		if strings.HasPrefix(key, ":") {
+			s.encoder.warn("metadata key %.100q is not sent; --authority sets :authority", member.Key)
+			continue
+		}
 		if key == "" || strings.Trim(key, "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {
 			return nil, fault(member, "metadata key %q: only letters, digits, '-', '_' and '.' are allowed", member.Key)
 		}
@@ -33,7 +39,7 @@ func toMetadata(_ *scratch, n *tree.Node) (metadata.MD, error) {
 
 func metadataValue(key string, n *tree.Node) (value, problem string) {
 	switch {
-	case !n.IsScalar():
+	case !n.IsScalar() && n.Kind != tree.Null: // ghz sends null as an empty value
 		return "", "expected a string, found " + n.Kind.String()
 	case strings.HasSuffix(key, "-bin"):
 		raw, ok := decodeBase64(n.Text)
@@ -44,5 +50,5 @@ func metadataValue(key string, n *tree.Node) (value, problem string) {
 	case strings.ContainsFunc(n.Text, func(r rune) bool { return r < ' ' || r > '~' }):
 		return "", "only printable ASCII is allowed; send other text as base64 under a key that ends in -bin"
 	}
-	return n.Text, ""
+	return cmp.Or(n.Bare, n.Text), ""
 }

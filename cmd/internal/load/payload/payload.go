@@ -75,6 +75,11 @@ func (in *Input) Warning(c *config.Config) string {
 
 // Source yields the requests of one method. It is safe for concurrent use.
 type Source struct {
+	// Warnings describes input that is taken only because ghz takes it.
+	Warnings []string
+
+	inWrittenOrder bool // see encoder
+
 	Codec    *Codec
 	method   protoreflect.MethodDescriptor
 	data     document[*Message]
@@ -91,7 +96,9 @@ func NewSource(c *config.Config, in *Input, types *schema.Schema, method protore
 	if !c.DisableTemplateData && templates.HasActions(in.Data.Text+" "+in.Metadata.Text) {
 		set = templates.NewSet(!c.DisableTemplateFunctions)
 	}
+	s.inWrittenOrder = c.DataFile != "" && in.Data.Origin == c.DataFile && !strings.HasPrefix(in.Data.Text, "[")
 	b := s.NewBuilder()
+	b.encoder.warnings = &s.Warnings
 	b.variables.WorkerID = "g0c0"
 	var err error
 	switch {
@@ -179,7 +186,7 @@ type Builder struct {
 
 // NewBuilder returns a Builder with memory of its own.
 func (s *Source) NewBuilder() *Builder {
-	return &Builder{source: s, scratch: scratch{variables: templates.NewVariables(s.method), encoder: encoder{types: s.Codec.Types}}}
+	return &Builder{source: s, scratch: scratch{variables: templates.NewVariables(s.method), encoder: encoder{types: s.Codec.Types, inWrittenOrder: s.inWrittenOrder}}}
 }
 
 // Request is what one call sends. It is valid until its Builder's next Request.

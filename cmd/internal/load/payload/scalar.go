@@ -27,12 +27,12 @@ func wireType(kind protoreflect.Kind) protowire.Type {
 }
 
 // scalar appends a value that is not a message, without a tag, and reports
-// whether it is its type's zero.
+// whether it is its type's zero, for which null stands.
 func (e *encoder) scalar(fd protoreflect.FieldDescriptor, n *tree.Node) (zero bool, err *fieldError) {
 	kind := fd.Kind()
 	switch kind {
 	case protoreflect.StringKind:
-		if n.Kind != tree.String {
+		if n.Kind != tree.String && n.Kind != tree.Null {
 			return false, fault(n, "expected a string in quotes, found %s", excerpt(n))
 		}
 		if !utf8.ValidString(n.Text) {
@@ -42,7 +42,7 @@ func (e *encoder) scalar(fd protoreflect.FieldDescriptor, n *tree.Node) (zero bo
 		return n.Text == "", nil
 	case protoreflect.BytesKind:
 		raw, ok := decodeBase64(n.Text)
-		if !ok || n.Kind != tree.String {
+		if !ok || n.Kind != tree.String && n.Kind != tree.Null {
 			return false, fault(n, "expected bytes in base64, found %s", excerpt(n))
 		}
 		e.out = protowire.AppendBytes(e.out, raw)
@@ -50,6 +50,8 @@ func (e *encoder) scalar(fd protoreflect.FieldDescriptor, n *tree.Node) (zero bo
 	}
 	bits, ok := numericBits(fd, n)
 	switch {
+	case !ok && kind == protoreflect.FloatKind && math.IsInf(float64(math.Float32frombits(uint32(bits))), 0):
+		e.warn("%s is too large for a float, and is sent as infinity", excerpt(n))
 	case !ok && kind == protoreflect.EnumKind:
 		return false, unknownEnumValue(fd.Enum(), n)
 	case !ok:
@@ -69,13 +71,18 @@ func (e *encoder) scalar(fd protoreflect.FieldDescriptor, n *tree.Node) (zero bo
 // numericBits returns a number, boolean or enum as the wire holds it. Each
 // may be quoted, which is how a template action usually supplies it.
 func numericBits(fd protoreflect.FieldDescriptor, n *tree.Node) (uint64, bool) {
+	if n.Kind == tree.Null {
+		return 0, true
+	}
+	// An enum may well have a value called ON or NO.
+	if n.Bare != "" && (fd.Enum() == nil || fd.Enum().Values().ByName(protoreflect.Name(n.Bare)) == nil) {
+		old := n.AsYAML11()
+		n = &old
+	}
 	switch fd.Kind() {
 	case protoreflect.BoolKind:
 		return protowire.EncodeBool(n.Text == "true"), n.Text == "true" || n.Text == "false"
 	case protoreflect.EnumKind:
-		if n.Kind == tree.Null {
-			return 0, fd.Enum().FullName() == nullValue
-		}
 		if value := fd.Enum().Values().ByName(protoreflect.Name(n.Text)); value != nil {
 			return uint64(value.Number()), true
 		}

@@ -1,7 +1,7 @@
 package probe
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/godwit/godwit/cmd/internal/load"
@@ -52,6 +52,7 @@ func (p *Probe) Call(ctx context.Context) (err error) {
 	if e.types, err = target.Schema(ctx); err != nil {
 		return err
 	}
+	p.warn(target.Warnings()...)
 	if e.method, err = target.Method(e.types); err != nil {
 		return err
 	}
@@ -71,11 +72,7 @@ func (p *Probe) Call(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, warning := range []string{input.Warning(&c), dial.Fallback(&c, conns)} {
-		if warning != "" {
-			_, _ = fmt.Fprintln(p.Stderr, "warning:", warning) // nowhere to report it
-		}
-	}
+	p.warn(input.Warning(&c), dial.Fallback(&c, conns))
 	messages := e.fromStdin
 	if !interactive {
 		messages = func(yield func(*payload.Message, error) bool) { yieldAll(request.Messages, yield) }
@@ -89,6 +86,7 @@ func (e *exchange) build(input *payload.Input) (payload.Request, error) {
 	if err != nil {
 		return payload.Request{}, err
 	}
+	e.warn(source.Warnings...)
 	request, err := source.NewBuilder().Request(0, "g0c0")
 	if md, constant := source.ConstantMetadata(); constant {
 		request.Metadata = md
@@ -177,41 +175,31 @@ func (e *exchange) receive(stream grpc.ClientStream) error {
 	if header, err := stream.Header(); err == nil {
 		e.showMetadata("header", header)
 	}
+	// A reply that does not fit fails the command, but only after the rest is shown.
+	var misfit error
 	for {
 		reply := payload.Reply{Keep: true}
 		err := stream.RecvMsg(&reply)
 		if err == nil {
-			if err := e.showReply(reply.Bytes); err != nil {
+			shown := e.codec.Show(e.method.Output(), reply.Bytes, e.Style)
+			if _, err := fmt.Fprintln(e.Stdout, indented(shown.JSON)); err != nil {
 				return err
 			}
+			e.warn(shown.Warnings...)
+			misfit = cmp.Or(misfit, shown.Misfit)
 			if e.method.IsStreamingServer() {
 				continue
 			}
 		}
 		e.showMetadata("trailer", stream.Trailer())
-		if err == nil || errors.Is(err, io.EOF) {
-			return nil
+		if misfit != nil {
+			misfit = fmt.Errorf("the reply is not a %s: %w", e.method.Output().FullName(), misfit)
 		}
-		return e.statusError(err)
+		if err == nil || errors.Is(err, io.EOF) {
+			return misfit
+		}
+		return errors.Join(e.statusError(err), misfit)
 	}
-}
-
-func (e *exchange) showReply(raw []byte) error {
-	message, err := e.codec.Decode(e.method.Output(), raw)
-	if err != nil {
-		return fmt.Errorf("the reply is not a %s: %w", e.method.Output().FullName(), err)
-	}
-	text, err := protojson.MarshalOptions{Resolver: e.types}.Marshal(message)
-	if err != nil {
-		return fmt.Errorf("the reply has no JSON form: %w", err)
-	}
-	// protojson varies its white space on purpose; scripts want it steady.
-	var out bytes.Buffer
-	if err := json.Indent(&out, text, "", "  "); err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(e.Stdout, &out)
-	return err
 }
 
 func (e *exchange) showMetadata(kind string, md metadata.MD) {
@@ -223,7 +211,7 @@ func (e *exchange) showMetadata(kind string, md metadata.MD) {
 			if strings.HasSuffix(key, "-bin") {
 				value = base64.StdEncoding.EncodeToString([]byte(value))
 			}
-			_, _ = fmt.Fprintf(e.Stderr, "%s %s: %s\n", kind, key, report.Printable(value)) // nowhere to report it
+			e.note(fmt.Sprintf("%s %s: %s", kind, key, report.Printable(value)))
 		}
 	}
 }
@@ -232,11 +220,10 @@ func (e *exchange) statusError(err error) error {
 	s := status.Convert(err)
 	lines := []string{s.Code().String() + ": " + report.Printable(s.Message())}
 	for _, detail := range s.Proto().GetDetails() {
-		var compact bytes.Buffer
-		if text, err := (protojson.MarshalOptions{Resolver: e.types}).Marshal(detail); err != nil || json.Compact(&compact, text) != nil {
-			fmt.Fprintf(&compact, "%s, %d bytes", detail.GetTypeUrl(), len(detail.GetValue()))
-		}
-		lines = append(lines, "  detail: "+report.Printable(compact.String()))
+		raw, _ := proto.Marshal(detail) // it was decoded from the same form
+		shown := (&payload.Codec{Types: e.types}).Show(detail.ProtoReflect().Descriptor(), raw, e.Style)
+		e.warn(shown.Warnings...)
+		lines = append(lines, "  detail: "+report.Printable(shown.JSON))
 	}
 	return &StatusError{strings.Join(lines, "\n")}
 }

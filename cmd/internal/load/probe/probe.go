@@ -3,15 +3,20 @@
 package probe
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/godwit/godwit/cmd/internal/load"
 	"github.com/godwit/godwit/cmd/internal/load/config"
+	"github.com/godwit/godwit/cmd/internal/load/payload"
+	"github.com/godwit/godwit/cmd/internal/load/report"
 	"github.com/godwit/godwit/cmd/internal/load/schema"
 )
 
@@ -19,8 +24,12 @@ import (
 type Probe struct {
 	Config         config.Config
 	Verbose        bool // show headers and trailers on Stderr
+	Style          payload.Style
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+
+	warned   sync.Map
+	stderrMu sync.Mutex
 }
 
 // List prints the services or, given one, its methods in the form that a call takes.
@@ -68,6 +77,28 @@ func (p *Probe) Describe(ctx context.Context, symbol string) error {
 	})
 }
 
+// Skeleton prints a request for a method, or a message, to fill in.
+func (p *Probe) Skeleton(ctx context.Context, symbol string) error {
+	return p.print(ctx, func(types *schema.Schema) ([]string, error) {
+		d, err := types.Find(symbol)
+		if err != nil {
+			return nil, err
+		}
+		if method, ok := d.(protoreflect.MethodDescriptor); ok {
+			d = method.Input()
+		}
+		message, ok := d.(protoreflect.MessageDescriptor)
+		if !ok {
+			return nil, fmt.Errorf("%s is neither a method nor a message", d.FullName())
+		}
+		if message.IsPlaceholder() {
+			return nil, fmt.Errorf("the server does not supply the definition of %s", message.FullName())
+		}
+		return []string{indented(payload.Skeleton(message, p.Style))}, nil
+	})
+}
+
+// print shows the lines even when there is an error beside them.
 func (p *Probe) print(ctx context.Context, lines func(*schema.Schema) ([]string, error)) error {
 	target := load.NewTarget(&p.Config)
 	defer target.Close()
@@ -75,9 +106,37 @@ func (p *Probe) print(ctx context.Context, lines func(*schema.Schema) ([]string,
 	if err != nil {
 		return err
 	}
+	p.warn(target.Warnings()...)
 	all, err := lines(types)
-	for i := 0; i < len(all) && err == nil; i++ {
-		_, err = fmt.Fprintln(p.Stdout, all[i])
+	for _, line := range all {
+		if _, err := fmt.Fprintln(p.Stdout, line); err != nil {
+			return err
+		}
 	}
 	return err
+}
+
+// warn prints each warning once, however many replies have the same fault. The
+// two directions of a stream call it at the same time.
+func (p *Probe) warn(warnings ...string) {
+	for _, warning := range warnings {
+		if _, again := p.warned.LoadOrStore(warning, true); !again && warning != "" {
+			p.note("warning: " + report.Printable(warning))
+		}
+	}
+}
+
+func (p *Probe) note(line string) {
+	p.stderrMu.Lock()
+	defer p.stderrMu.Unlock()
+	_, _ = fmt.Fprintln(p.Stderr, line) // nowhere to report it
+}
+
+// indented leaves JSON compact if it is nested too deeply to indent.
+func indented(text string) string {
+	var out bytes.Buffer
+	if json.Indent(&out, []byte(text), "", "  ") != nil {
+		return text
+	}
+	return out.String()
 }

@@ -47,6 +47,10 @@ func (p *printer) line(d protoreflect.Descriptor, indent, format string, args ..
 
 func (p *printer) declaration(d protoreflect.Descriptor) {
 	p.printed[d.FullName()] = true
+	if d.IsPlaceholder() {
+		fmt.Fprintf(p, "// The server does not supply the definition of %s.\n", d.FullName())
+		return
+	}
 	switch d := d.(type) {
 	case protoreflect.ServiceDescriptor:
 		p.line(d, "", "service %s {", d.FullName())

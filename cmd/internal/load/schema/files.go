@@ -2,34 +2,99 @@ package schema
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"github.com/bufbuild/protocompile"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protodesc"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/godwit/godwit/cmd/internal/load/textfile"
 )
 
-// FromFiles reads the .proto source or, without one, the descriptor set. With
-// neither it returns nil: the schema is then the server's to give.
-func FromFiles(ctx context.Context, source, set string, importPaths []string) (*Schema, error) {
-	switch {
-	case source != "":
-		return compile(ctx, source, ImportRoots(source, importPaths))
-	case set != "":
-		return readSet(set)
-	}
-	return nil, nil
+// Sources names the files of a schema. Where two define a symbol, the earlier
+// wins, and Protos come before Protosets.
+type Sources struct {
+	Protos      []string // .proto files, directories, and buf.yaml or buf.work.yaml files
+	Protosets   []string
+	ImportPaths []string
 }
 
-// ImportRoots returns the directories that are searched for a source file and
+// FromFiles is Read for at most one source of each kind.
+func FromFiles(ctx context.Context, source, set string, importPaths []string) (*Schema, error) {
+	listed := func(path string) []string {
+		if path == "" {
+			return nil
+		}
+		return []string{path}
+	}
+	return Read(ctx, Sources{Protos: listed(source), Protosets: listed(set), ImportPaths: importPaths})
+}
+
+// Read loads every source, with its comments. With no source it returns nil:
+// the schema is then the server's to give.
+func Read(ctx context.Context, sources Sources) (*Schema, error) {
+	if len(sources.Protos)+len(sources.Protosets) == 0 {
+		return nil, nil
+	}
+	s := &Schema{origin: strings.Join(slices.Concat(sources.Protos, sources.Protosets), " + ")}
+	sets, spare, err := s.readSets(sources)
+	if err != nil {
+		return nil, err
+	}
+	for _, source := range sources.Protos {
+		u, err := s.plan(source, sources.ImportPaths)
+		if err != nil {
+			return nil, err
+		}
+		files, err := u.compile(ctx, spare)
+		if err != nil {
+			return nil, err
+		}
+		compiled := new(layer)
+		if err := compiled.link(files, nil); err != nil {
+			return nil, fmt.Errorf("%s: %w", source, err)
+		}
+		s.layers = append(s.layers, compiled)
+	}
+	s.layers = append(s.layers, sets...)
+	return s, nil
+}
+
+// readSets also returns the files of all sets, which supply any source's imports.
+func (s *Schema) readSets(sources Sources) (layers []*layer, all filesByPath, err error) {
+	// ghz never opens a set beside a .proto file, so its configs may name a bad one.
+	excuse := func(err error) error {
+		if len(sources.Protos) == 0 {
+			return err
+		}
+		s.warnings = append(s.warnings, "a protoset is not used: "+err.Error())
+		return nil
+	}
+	all = filesByPath{}
+	sets := make([][]*descriptorpb.FileDescriptorProto, len(sources.Protosets))
+	for i, path := range slices.Backward(sources.Protosets) {
+		sets[i], err = readSet(path)
+		if err != nil && excuse(err) != nil {
+			return nil, nil, err
+		}
+		for _, file := range sets[i] {
+			all[file.GetName()] = file
+		}
+	}
+	for i, path := range sources.Protosets {
+		linked := new(layer)
+		if err := linked.link(sets[i], all); err == nil {
+			layers = append(layers, linked)
+		} else if err := excuse(fmt.Errorf("%s: %w", path, err)); err != nil {
+			return nil, nil, err
+		}
+	}
+	return layers, all, nil
+}
+
+// ImportRoots returns the directories that ghz searches for a source file and
 // its imports, in order.
 func ImportRoots(source string, importPaths []string) []string {
 	roots := []string{"."}
@@ -39,48 +104,7 @@ func ImportRoots(source string, importPaths []string) []string {
 	return append(roots, importPaths...)
 }
 
-func compile(ctx context.Context, source string, roots []string) (*Schema, error) {
-	find := func(name string) (protocompile.SearchResult, error) {
-		for _, root := range roots {
-			text, err := textfile.Read(filepath.Join(root, name))
-			if !errors.Is(err, fs.ErrNotExist) {
-				return protocompile.SearchResult{Source: strings.NewReader(text)}, err
-			}
-		}
-		return protocompile.SearchResult{}, fmt.Errorf("%s is not under any import root (%s); add one with --import-paths", name, strings.Join(roots, ", "))
-	}
-	name := filepath.ToSlash(filepath.Clean(source))
-	if filepath.IsAbs(source) {
-		name = filepath.Base(source)
-	}
-	compiler := protocompile.Compiler{
-		Resolver:       protocompile.WithStandardImports(protocompile.ResolverFunc(find)),
-		SourceInfoMode: protocompile.SourceInfoStandard,
-	}
-	compiled, err := compiler.Compile(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	// Relinking gives the runtime's descriptors, whose lookups are indexed.
-	var files []*descriptorpb.FileDescriptorProto
-	seen := map[string]bool{}
-	var collect func(protoreflect.FileDescriptor)
-	collect = func(file protoreflect.FileDescriptor) {
-		if seen[file.Path()] {
-			return
-		}
-		seen[file.Path()] = true
-		files = append(files, protodesc.ToFileDescriptorProto(file))
-		for i := range file.Imports().Len() {
-			collect(file.Imports().Get(i).FileDescriptor)
-		}
-	}
-	collect(compiled[0])
-	s := &Schema{origin: source}
-	return s, s.link(files, protodesc.FileOptions{})
-}
-
-func readSet(path string) (*Schema, error) {
+func readSet(path string) ([]*descriptorpb.FileDescriptorProto, error) {
 	raw, err := textfile.ReadBytes(path)
 	if err != nil {
 		return nil, err
@@ -89,6 +113,5 @@ func readSet(path string) (*Schema, error) {
 	if err := proto.Unmarshal(raw, &set); err != nil || len(set.GetFile()) == 0 {
 		return nil, fmt.Errorf("%s: not a descriptor set; make one with protoc --include_imports -o, or give a source file with --proto", path)
 	}
-	s := &Schema{origin: path}
-	return s, s.link(set.GetFile(), protodesc.FileOptions{})
+	return set.GetFile(), nil
 }

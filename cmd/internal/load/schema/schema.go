@@ -8,42 +8,43 @@ import (
 	"strings"
 	"sync"
 
-	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
-	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/godwit/godwit/cmd/internal/load/tree"
-
-	// Servers put these in error details without their schema importing them.
-	_ "google.golang.org/genproto/googleapis/rpc/errdetails"
 )
 
 // Schema is a set of descriptors. It is a resolver for protojson and proto,
 // and is safe for concurrent use.
 type Schema struct {
-	origin string     // what errors call the source
-	remote *reflector // nil unless descriptors come from the server
+	origin   string     // what errors call the source
+	remote   *reflector // nil unless descriptors come from the server
+	warnings []string
 
-	mu    sync.RWMutex // guards files, which reflection extends on demand
-	files protoregistry.Files
+	mu     sync.RWMutex // guards the last layer and remote's memory, which reflection extends on demand
+	layers []*layer     // in order of precedence; the server's is the last
 }
+
+// Warnings describes the sources that were passed over.
+func (s *Schema) Warnings() []string { return s.warnings }
 
 // Services returns the full names of all services, sorted.
 func (s *Schema) Services() []string {
 	var names []string
+	local := s.layers
 	if s.remote != nil {
-		names = slices.Clone(s.remote.services)
-	} else {
-		for file := range s.files.RangeFiles {
+		names, local = slices.Clone(s.remote.services), local[:len(local)-1]
+	}
+	for _, l := range local {
+		for _, file := range l.ordered {
 			for i := range file.Services().Len() {
 				names = append(names, string(file.Services().Get(i).FullName()))
 			}
 		}
 	}
 	slices.Sort(names)
-	return names
+	return slices.Compact(names)
 }
 
 // Find returns the service, method, message or other symbol of that name. A
@@ -107,70 +108,34 @@ func hint(name string, known []string, plural string) string {
 
 func (s *Schema) lookup(name protoreflect.FullName) (protoreflect.Descriptor, error) {
 	s.mu.RLock()
-	d, err := s.files.FindDescriptorByName(name)
+	d := s.findLocked(name)
 	s.mu.RUnlock()
-	if err == nil {
-		return d, nil
+	if d == nil {
+		d = builtInSymbol(name)
 	}
-	if strings.HasPrefix(string(name), "google.") {
-		if d, err := protoregistry.GlobalFiles.FindDescriptorByName(name); err == nil {
-			return d, nil
-		}
+	if d != nil {
+		return d, nil
 	}
 	if s.remote == nil {
 		return nil, protoregistry.NotFound
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	files, err := s.remote.filesFor(name)
+	err := s.remote.loadSymbolLocked(name)
+	// A fault in another of the files does not matter to this symbol.
+	if d := s.findLocked(name); d != nil {
+		return d, nil
+	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reflection of %s failed: %w", name, err)
 	}
-	// Servers often cannot supply imports that only declare options.
-	if err := s.link(files, protodesc.FileOptions{AllowUnresolvable: true}); err != nil {
-		return nil, err
-	}
-	return s.files.FindDescriptorByName(name)
+	return nil, protoregistry.NotFound
 }
 
-// link registers files, which may come in any order, after their imports.
-func (s *Schema) link(files []*descriptorpb.FileDescriptorProto, options protodesc.FileOptions) error {
-	pending := map[string]*descriptorpb.FileDescriptorProto{}
-	for _, file := range files {
-		pending[file.GetName()] = file
-	}
-	var add func(path string) error
-	add = func(path string) error {
-		if _, err := s.files.FindFileByPath(path); err == nil {
-			return nil
-		}
-		file := pending[path]
-		delete(pending, path) // ends an import cycle
-		if file == nil {
-			builtIn, err := protoregistry.GlobalFiles.FindFileByPath(path)
-			switch {
-			case err == nil && strings.HasPrefix(path, "google/"):
-				file = protodesc.ToFileDescriptorProto(builtIn)
-			case options.AllowUnresolvable:
-				return nil
-			default:
-				return fmt.Errorf("the import %q is missing; build the set with protoc --include_imports", path)
-			}
-		}
-		for _, imported := range file.GetDependency() {
-			if err := add(imported); err != nil {
-				return err
-			}
-		}
-		linked, err := options.New(file, &s.files)
-		if err != nil {
-			return err
-		}
-		return s.files.RegisterFile(linked)
-	}
-	for _, file := range files {
-		if err := add(file.GetName()); err != nil {
-			return fmt.Errorf("%s: %s: %w", s.origin, file.GetName(), err)
+func (s *Schema) findLocked(name protoreflect.FullName) protoreflect.Descriptor {
+	for _, l := range s.layers {
+		if d, err := l.files.FindDescriptorByName(name); err == nil {
+			return d
 		}
 	}
 	return nil
@@ -207,7 +172,28 @@ func (s *Schema) FindExtensionByName(name protoreflect.FullName) (protoreflect.E
 
 // FindExtensionByNumber implements protoregistry.ExtensionTypeResolver.
 func (s *Schema) FindExtensionByNumber(message protoreflect.FullName, field protoreflect.FieldNumber) (protoreflect.ExtensionType, error) {
+	key := extensionKey{message, field}
 	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return dynamicpb.NewTypes(&s.files).FindExtensionByNumber(message, field)
+	d := s.extensionLocked(key)
+	s.mu.RUnlock()
+	if d == nil && s.remote != nil {
+		s.mu.Lock()
+		// Any error but NotFound would fail the whole message, where this leaves one unknown field.
+		_ = s.remote.loadExtensionLocked(key)
+		d = s.extensionLocked(key)
+		s.mu.Unlock()
+	}
+	if d == nil {
+		return nil, protoregistry.NotFound
+	}
+	return dynamicpb.NewExtensionType(d), nil
+}
+
+func (s *Schema) extensionLocked(key extensionKey) protoreflect.FieldDescriptor {
+	for _, l := range s.layers {
+		if d := l.extensions[key]; d != nil {
+			return d
+		}
+	}
+	return nil
 }

@@ -52,8 +52,13 @@ func FuzzDescriptors(f *testing.F) {
 	f.Add(seed, true)
 	f.Fuzz(func(t *testing.T, raw []byte, lenient bool) {
 		var set descriptorpb.FileDescriptorSet
-		s := new(Schema)
-		if proto.Unmarshal(raw, &set) != nil || s.link(set.GetFile(), protodesc.FileOptions{AllowUnresolvable: lenient}) != nil {
+		if proto.Unmarshal(raw, &set) != nil {
+			return
+		}
+		s := &Schema{layers: []*layer{{}}}
+		if lenient {
+			_ = s.layers[0].linkReflected(set.GetFile()) // the files that did link remain
+		} else if s.layers[0].link(set.GetFile(), nil) != nil {
 			return
 		}
 		for _, name := range s.Services() {

@@ -81,6 +81,10 @@ func (p *Parser) value(depth int) (Node, error) {
 	case c == '"':
 		n.Kind = String
 		n.Text, err = p.quoted()
+		// The escape that marks a bare word makes its JSON longer by five bytes.
+		if written := rest[:len(rest)-len(p.text[p.at:])]; err == nil && len(written) == len(n.Text)+len(`""u0000`) {
+			n = unmarkBare(n, written)
+		}
 	case strings.HasPrefix(rest, "true"):
 		n.Kind, n.Text = Bool, p.take(len("true"))
 	case strings.HasPrefix(rest, "false"):

@@ -35,6 +35,9 @@ type Node struct {
 	Key  string // set on the members of an object
 	Text string // a scalar's value, without quotes or escapes
 	Kids []Node // members or elements, in document order
+	// Bare is a scalar as YAML held it, without quotes, if its meaning depends on
+	// where it is used: yes, True, 0644 or 0x1F.
+	Bare string
 }
 
 // IsScalar reports whether n is a boolean, a number or a string.
@@ -73,16 +76,18 @@ func (n *Node) JSON() string {
 
 // PlacedJSON returns n as JSON in which values stand on the lines they came
 // from, taking the text to begin at line first. A fault that is found in the
-// text later then points into the original document.
+// text later then points into the original document. A first of 0 gives one
+// line. Unlike JSON, it keeps what is Bare for the next Parse.
 func (n *Node) PlacedJSON(first int) string {
-	w := writer{line: first}
+	w := writer{line: first, marks: true}
 	w.value(n)
 	return w.String()
 }
 
 type writer struct {
 	strings.Builder
-	line int // 0 writes everything on one line
+	line  int  // 0 writes everything on one line
+	marks bool // write bare words so that Parse knows them again
 }
 
 func (w *writer) moveTo(line int) {
@@ -93,6 +98,10 @@ func (w *writer) moveTo(line int) {
 
 func (w *writer) value(n *Node) {
 	w.moveTo(n.Line)
+	if n.Bare != "" && w.marks {
+		w.WriteString(markBare(n.Bare))
+		return
+	}
 	switch n.Kind {
 	case Null:
 		w.WriteString("null")

@@ -25,6 +25,15 @@ func TestFormatsGiveTheSameTree(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
+		if n, err = ParseJSON(n.PlacedJSON(1)); err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		// Only YAML has bare words, and they must survive being written as JSON.
+		flag, number := &n.Member("b").Member("c").Kids[1], n.Member("b").Member("d")
+		if bare := flag.Bare + number.Bare; (bare == "True0x10") != (name == "YAML") {
+			t.Errorf("%s has the bare words %q", name, bare)
+		}
+		flag.Bare, number.Bare = "", ""
 		if got := n.PlacedJSON(1); got != want {
 			t.Errorf("%s gave\n%s\nwant\n%s", name, got, want)
 		}

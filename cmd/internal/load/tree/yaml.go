@@ -73,7 +73,11 @@ func (c *yamlConverter) convert(y *yaml.Node, depth int, inAlias bool) (Node, er
 	case yaml.AliasNode:
 		return c.convert(y.Alias, depth+1, true)
 	case yaml.ScalarNode:
-		return yamlScalar(y)
+		n, err := yamlScalar(y)
+		if y.Style == 0 {
+			n = withBare(n, y.Value)
+		}
+		return n, err
 	case yaml.MappingNode:
 		return c.mapping(y, depth, inAlias)
 	case yaml.SequenceNode:
@@ -128,6 +132,10 @@ func yamlScalar(y *yaml.Node) (Node, error) {
 	switch y.ShortTag() {
 	case "!!null":
 		n.Kind, n.Text = Null, ""
+	case "!!binary":
+		if err := y.Decode(&n.Text); err != nil {
+			return n, &Error{Line: y.Line, Message: "!!binary needs base64"}
+		}
 	case "!!bool":
 		n.Kind, n.Text = Bool, strconv.FormatBool(strings.EqualFold(y.Value, "true"))
 	case "!!int", "!!float":
@@ -135,8 +143,8 @@ func yamlScalar(y *yaml.Node) (Node, error) {
 			n.Kind = Number
 			break
 		}
-		// 0123 is more often a postcode or an identifier than octal. As a
-		// string it suits both text and numeric fields.
+		// 0123 may be a postcode or an identifier. As a string it suits both
+		// text and numeric fields.
 		if leadingZeros.MatchString(y.Value) {
 			break
 		}
