@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -10,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -62,23 +60,9 @@ func (rn *Runner) Reply() (*result.Reply, error) {
 	return &result.Reply{Digest: hex.EncodeToString(digest[:]), Size: len(wire), Sample: sample}, nil
 }
 
-// asJSON returns a message as compact protobuf JSON. One that has no such
-// form, as with an Any of an unknown type, is shown as its bytes and the reason.
+// asJSON returns a message as compact JSON, with the parts that protobuf JSON has no form for.
 func asJSON(codec *payload.Codec, md protoreflect.MessageDescriptor, raw []byte) json.RawMessage {
-	var text []byte
-	message, err := codec.Decode(md, raw)
-	if err == nil {
-		text, err = protojson.MarshalOptions{Resolver: codec.Types}.Marshal(message)
-	}
-	if err != nil {
-		text, _ = json.Marshal(struct { // these types cannot fail
-			Error string `json:"@error"`
-			Bytes []byte `json:"@bytes"`
-		}{err.Error(), raw})
-	}
-	var compact bytes.Buffer
-	_ = json.Compact(&compact, text) // both encoders write valid JSON
-	return compact.Bytes()
+	return json.RawMessage(codec.Show(md, raw, payload.Style{}).JSON)
 }
 
 // cut shortens text that a result repeats.

@@ -199,6 +199,9 @@ func (b *compiler) call(step *Step, input *payload.Input, saves []config.Save, s
 	if step.Source, err = payload.NewSource(step.Config, input, b.types, step.Method); err != nil {
 		return err
 	}
+	for _, warning := range step.Source.Warnings {
+		b.plan.warn(warning)
+	}
 	step.uses = step.Source.Uses()
 	saved := scope.Saved()
 	for _, name := range step.uses.Variables {
