@@ -169,9 +169,11 @@ func TestRepliesThatHoldATimeAreNotCompared(t *testing.T) {
 
 func TestLaterRepliesAreChecked(t *testing.T) {
 	tr := newTrial(t, contestants("plain", "emptying", "garbling")+`scenarios:
-  - {name: constant, rounds: 1, load: {total: 50, concurrency: 1}}`)
+  - {name: constant, rounds: 1, load: {total: 50, concurrency: 1}}
+  - {name: expected, rounds: 1, load: {total: 50, expect: 'reply.text == "hello"'}, contestants: [garbling]}`)
 	run := tr.run()
-	tr.expect([2]string{"emptying", "are empty"}, [2]string{"garbling", "text has another value"})
+	tr.expect([2]string{"emptying", "are empty"}, [2]string{"garbling", "text has another value"},
+		[2]string{"garbling", `expected reply.text == "hello"`})
 	if err := Faults(tr.suite, tr.Selection, run); err == nil || !strings.HasSuffix(err.Error(), ": emptying, garbling") {
 		t.Errorf("Faults = %v", err)
 	}
