@@ -28,7 +28,7 @@ func TestReportRendersSavedResults(t *testing.T) {
 		{savedResult, 0, "Latency from when each call was due:"},
 		{savedResult + " -O prometheus --threshold count=20", 0, "ghz_run_count{"},
 		{savedGhzResult + " --threshold p99.9<1h", 0, "[OK]   20 responses"},
-		{savedGhzResult + " -O html", 0, "Percentiles over time"},
+		{savedGhzResult + " -O html", 0, "Latency, for each"},
 		{savedGhzResult + " --threshold p50<1ns", 2, "missed p50<1ns"},
 		{savedResult + " " + savedGhzResult, 1, "ghz-v0.93.json: a ghz result has no full histogram"},
 		{savedResult + " " + savedResult, 1, "is the same run as"},

@@ -276,6 +276,7 @@ func TestTotalOfZeroRunsUntilInterruptedAndShowsEveryReply(t *testing.T) {
 func TestFrozenServerMissesLatencyThresholds(t *testing.T) {
 	for kind, limits := range map[string]string{
 		"Unary":        "--threshold max<1s --threshold sent.p100<1s",
+		"Get":          "--threshold max<1s --threshold sent.max<1s -r 1000 --duration-stop ignore",
 		"ServerStream": "--threshold max<1s --threshold first.max<1s",
 	} {
 		t.Run(kind, func(t *testing.T) {

@@ -206,7 +206,7 @@ func TestMistakesAreFoundBeforeAnyCall(t *testing.T) {
 		return "scenarios:\n- name: s\n  steps:\n  - {call: Echo/Unary, " + keys + "}\n"
 	}
 	for yaml, want := range map[string]string{
-		step("expect: reply.txt == ''"):                                          `load.yaml:4: s/Unary: expect "reply.txt == ''": column 6: undefined field 'txt'; did you mean "text"?`,
+		step("expect: reply.txt == ''"):                                           `load.yaml:4: s/Unary: expect "reply.txt == ''": column 6: undefined field 'txt'; did you mean "text"?`,
 		step("expect: reply.text > 1"):                                            "no matching overload",
 		step("expect: reply.text"):                                                "must be true or false, but its type is string",
 		step("expect: status != 'NOT_FOUND'"):                                     `did you mean "NotFound"?`,

@@ -119,6 +119,9 @@ func (s *Scope) env(step *Step) (*cel.Env, error) {
 	for _, method := range s.methods {
 		addFile(files, method.ParentFile())
 	}
+	if err := allowInAny(files); err != nil {
+		return nil, err
+	}
 	reply := cel.ObjectType(string(step.Method.Output().FullName()))
 	textMap, row := cel.MapType(cel.StringType, cel.StringType), cel.MapType(cel.StringType, cel.DynType)
 	if step.TextRows {
@@ -156,7 +159,7 @@ func addFile(files map[string]protoreflect.FileDescriptor, file protoreflect.Fil
 
 // add compiles check into c and returns the type of its value.
 func (c *Checks) add(env *cel.Env, check Check) (*cel.Type, error) {
-	checked, issues := env.Compile(check.Expression)
+	checked, issues := typeCheck(env, check.Expression)
 	if issues.Err() != nil {
 		return nil, c.explain(issues.Errors()[0])
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"strconv"
 	"time"
 
 	"cel.dev/cel-go/common/types"
@@ -14,6 +13,7 @@ import (
 	"cel.dev/cel-go/common/types/traits"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/godwit/godwit/cmd/internal/load/payload"
 )
@@ -64,7 +64,7 @@ func plainValue(value ref.Val, codec *payload.Codec) (any, error) {
 	case types.Timestamp:
 		return v.UTC().Format(time.RFC3339Nano), nil
 	case types.Duration:
-		return strconv.FormatFloat(v.Seconds(), 'f', -1, 64) + "s", nil
+		return plainMessage(durationpb.New(v.Duration), codec)
 	case traits.Lister:
 		list := []any{}
 		for items := v.Iterator(); items.HasNext() == types.True; {
@@ -91,6 +91,10 @@ func plainValue(value ref.Val, codec *payload.Codec) (any, error) {
 	if !ok {
 		return nil, fmt.Errorf("a value of type %s cannot be saved", value.Type().TypeName())
 	}
+	return plainMessage(message, codec)
+}
+
+func plainMessage(message proto.Message, codec *payload.Codec) (any, error) {
 	text, err := protojson.MarshalOptions{Resolver: codec.Types, UseProtoNames: true, EmitDefaultValues: true}.Marshal(message)
 	if err != nil {
 		return nil, err

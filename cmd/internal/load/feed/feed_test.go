@@ -76,6 +76,8 @@ func TestFilesThatCannotBeReadSayWhy(t *testing.T) {
 		{"f.csv", "user,age\n\"ann,3\nbob,4\n", "f.csv:2: extraneous or missing \""},
 		{"f.csv", "user\nann\nJos\xe9\n", "f.csv:3: not UTF-8"},
 		{"f.csv", "u\x00s\x00e\x00r\x00\n\x00", "byte order mark"},
+		{"f.csv", "user,age\nann,3\nTotal,3\n", "f.csv:3: the last row looks like the sheet's totals"},
+		{"f.jsonl", `{"User":1}`, `no row has the key "user"; did you mean "User"?`},
 		{"f.xlsx", "PK", "save the sheet as CSV"},
 		{"f.jsonl", "{\"user\":1}\n\n[1]\n", "f.jsonl:3: expected an object"},
 		{"f.jsonl", "{\n\"user\":1}\n", "one whole object on each line"},

@@ -3,8 +3,10 @@ package feed
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/godwit/godwit/cmd/internal/load/tree"
 )
@@ -22,7 +24,22 @@ func OpenRows(path string, needed []string) (*Cycle[Row], error) {
 	if f.layout != nil {
 		return NewCycle(f, HoldLimit, f.tableRow)
 	}
-	return NewCycle(f, HoldLimit, objectRow)
+	seen := make([]atomic.Bool, len(needed))
+	rows, err := NewCycle(f, HoldLimit, func(record Record) (Row, error) {
+		row, err := objectRow(record)
+		for i, name := range needed {
+			if _, has := row[name]; has {
+				seen[i].Store(true)
+			}
+		}
+		return row, err
+	})
+	for i, name := range needed {
+		if err == nil && !seen[i].Load() {
+			return nil, fmt.Errorf("%s: no row has the key %q%s", path, name, tree.Suggest(name, slices.Sorted(maps.Keys(rows.held[0]))))
+		}
+	}
+	return rows, err
 }
 
 // nameColumns gives a needed name to the column whose heading folds like it.

@@ -137,9 +137,13 @@ func (l *layout) records(f *File) recordReader {
 	_, _ = reader.Read() // this is the header, which has been read before
 	// Lazily read, a quote that is never closed would swallow the rows after it.
 	reader.LazyQuotes = false
+	var last Record
 	return func() (Record, error) {
 		for {
 			cells, err := reader.Read()
+			if errors.Is(err, io.EOF) && l.looksLikeSums(last.Cells) {
+				err = fmt.Errorf("%s:%d: the last row looks like the sheet's totals; delete it or, if it is data, move it up", f.Path, last.Line)
+			}
 			if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
 				err = fmt.Errorf(`%s:%d: %w; put a cell that holds a quote in quotes, and write its own as ""`,
 					f.Path, titleLines+malformed.StartLine, malformed.Err)
@@ -151,9 +155,14 @@ func (l *layout) records(f *File) recordReader {
 				continue
 			}
 			line, _ := reader.FieldPos(0)
-			return l.record(f.Path, titleLines+line, cells)
+			last, err = l.record(f.Path, titleLines+line, cells)
+			return last, err
 		}
 	}
+}
+
+func (l *layout) looksLikeSums(cells []string) bool {
+	return l.width > 1 && len(cells) > 0 && slices.Contains([]string{"total", "totals", "grandtotal"}, Fold(strings.TrimSuffix(cells[0], ":")))
 }
 
 func isBlank(cells []string) bool {

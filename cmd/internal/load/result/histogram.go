@@ -97,6 +97,9 @@ func (l *Latency) Percentile(p float64) time.Duration {
 	return l.Max
 }
 
+// Plus returns the distribution of the times of both. Either may be nil.
+func (l *Latency) Plus(other *Latency) *Latency { return merged(l, other) }
+
 // merged returns the distribution of both runs. Either may be nil.
 func merged(a, b *Latency) *Latency {
 	if a == nil || b == nil {

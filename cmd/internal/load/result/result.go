@@ -53,8 +53,7 @@ type Result struct {
 	Expectations []Expectation `json:"expectations,omitempty"`
 	Stalls       []Stall       `json:"stalls,omitempty"`
 
-	// CutOffLatency is how long the cut-off calls had waited since they were
-	// sent. It is nil when the run was told to ignore them.
+	// CutOffLatency is how long the cut-off calls had waited since they were sent.
 	CutOffLatency *Latency `json:"cutOffLatency,omitempty"`
 
 	Latency    *Latency  `json:"latency,omitempty"`    // from when each call was sent

@@ -82,7 +82,7 @@ func newRecorder(c *config.Config, plan *scenario.Plan) *recorder {
 	return r
 }
 
-// ignoreRest leaves every call that has not ended yet out of the results.
+// ignoreRest leaves every call that has not ended yet out of the counts and latencies.
 func (r *recorder) ignoreRest() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -173,7 +173,9 @@ func (r *recorder) countLocked(t *tally, o *outcome, succeeded bool) bool {
 		t.unmet++
 	}
 	if r.ignoring {
+		// It stays out of the report's latencies, but not out of the verdicts.
 		t.cutOff++
+		t.waited.record(o.end-o.begin, 1)
 		return false
 	}
 	times := &t.latency
@@ -204,7 +206,7 @@ func (r *recorder) addArrivals(step *scenario.Step, a *arrivals, skip bool) {
 	if a.until > a.lastFlush {
 		r.stalls.waited(a.from, a.until, true)
 	}
-	if skip || r.ignoring || r.skipped < r.skipFirst {
+	if skip || r.skipped < r.skipFirst {
 		return
 	}
 	t := &r.steps[step.Index]

@@ -21,7 +21,7 @@ func IsText(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, 
 
 // NotText returns the error for a line that IsText refuses.
 func NotText(name string, line int) error {
-	return fmt.Errorf("%s:%d: not UTF-8, nor UTF-16 with a byte order mark; save the file as UTF-8", name, line)
+	return fmt.Errorf("%s:%d: not UTF-8, nor UTF-16 with a byte order mark, or the line holds a NUL; save the file as UTF-8", name, line)
 }
 
 // lineEnds turns CR LF, and a lone CR, into LF.

@@ -126,17 +126,23 @@ func (t *Threshold) latency(r *result.Result, p *result.Part) (d time.Duration, 
 	if t.scope == "" {
 		d, ok = t.ofWhole(r)
 	}
+	ended := p.Latency
 	if p.DueLatency != nil && t.clock != "sent" {
-		return t.of(p.DueLatency), " from due time", ok
+		d, note = t.of(p.DueLatency), " from due time"
+		// The due times cover the cut-off calls already, unless the run was told to ignore them.
+		if ended == nil || p.DueLatency.Count > ended.Count {
+			return d, note, ok
+		}
+		ended = p.DueLatency
 	}
 	// A call that was cut off would have taken longer than it had waited, so
 	// its wait can only raise a figure.
 	if p.CutOffLatency != nil && p.CutOffLatency.Max > d && t.metric != "min" {
-		if waited := t.of(p.Waited()); waited > d {
-			return waited, " with the calls cut off", ok
+		if waited := t.of(ended.Plus(p.CutOffLatency)); waited > d {
+			return waited, note + " with the calls cut off", ok
 		}
 	}
-	return d, "", ok
+	return d, note, ok
 }
 
 func (t *Threshold) of(l *result.Latency) time.Duration {
