@@ -79,6 +79,8 @@ func (s *standing) clauses() []phrase {
 		case count == 0:
 			return
 		case total == 1:
+		case count == 2 && total == 2:
+			text += " in both scenarios"
 		case count == total:
 			text += fmt.Sprintf(" in all %d scenarios", total)
 		case len(clauses) == 0:

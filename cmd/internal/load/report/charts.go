@@ -31,7 +31,11 @@ func charts(r *result.Result) []figure {
 	var all []figure
 	if len(timeline.Points) > 0 {
 		over := newTimeCharts(r, timeline)
-		all = append(all, figure{"throughput", over.throughput()}, figure{"percentiles", over.percentiles()})
+		all = append(all, figure{"throughput", over.throughput()})
+		if failures := over.failures(); failures != nil {
+			all = append(all, figure{"failures", failures})
+		}
+		all = append(all, figure{"percentiles", over.percentiles()})
 	}
 	if histogram := histogramChart(latency, r.CutOffLatency); histogram != nil {
 		all = append(all, figure{"histogram", histogram})

@@ -49,7 +49,7 @@ func TestHTMLInChromium(t *testing.T) {
 	if seen.Heading != awkward || seen.Failure != awkward || seen.Foreign > 0 {
 		t.Errorf("text did not stay text: heading %q, error %q, %d foreign elements", seen.Heading, seen.Failure, seen.Foreign)
 	}
-	if !slices.Equal(seen.Charts, []string{"throughput", "percentiles", "histogram", "distribution"}) || seen.Overflow > 0 {
+	if !slices.Equal(seen.Charts, []string{"throughput", "failures", "percentiles", "histogram", "distribution"}) || seen.Overflow > 0 {
 		t.Errorf("charts drawn within their frames: %q; the page overflows by %d px", seen.Charts, seen.Overflow)
 	}
 	var downloads []string
@@ -132,12 +132,13 @@ func TestChartsShowTargetsWorkersErrorsAndStalls(t *testing.T) {
 		}},
 	}
 	over := newTimeCharts(r, r.Timeline)
-	throughput := over.throughput()
-	if top := throughput.Right.Ticks[len(throughput.Right.Ticks)-1]; top > 10 {
+	failures := over.failures()
+	if top := failures.Y.Ticks[len(failures.Y.Ticks)-1]; top > 10 {
 		t.Errorf("three errors a second are on an axis that goes up to %g", top)
 	}
-	loadtest.WantText(t, throughput.SVG(), "target rate, at 3 calls in a scenario at 2 s: 36k/s", "errors at 2 s: 3/s", "no reply for 500 ms")
-	loadtest.WantText(t, over.percentiles().SVG(), "workers at 1 s: 5", "workers at 2 s: 40")
+	loadtest.WantText(t, failures.SVG(), "errors at 2 s: 3/s")
+	loadtest.WantText(t, over.throughput().SVG(), "target rate, at 3 calls in a scenario at 2 s: 36k/s", "no reply for 500 ms",
+		"workers at 1 s: 5", "workers at 2 s: 40")
 }
 
 func TestHTMLListsStepsUnderTheirScenarios(t *testing.T) {

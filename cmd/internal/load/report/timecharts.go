@@ -79,15 +79,36 @@ func (c *timeCharts) throughput() *chart.Plot {
 	name, callsPerRun := c.target()
 	target := c.addSeries(plot, chart.Series{Name: name, Color: chart.Grey, Style: chart.Dashed},
 		func(i interval) float64 { return i.TargetRate * callsPerRun })
-	// A few errors would lie flat on the axis of the calls.
-	unmet := c.addSeries(plot, chart.Series{Name: "failed expectations", Color: chart.Pink, OnRight: true},
-		func(i interval) float64 { return float64(i.Unmet) / i.length.Seconds() })
-	failed := c.addSeries(plot, chart.Series{Name: "errors", Color: chart.Red, OnRight: true},
-		func(i interval) float64 { return float64(i.Errors) / i.length.Seconds() })
 	plot.Y = chart.Linear(max(calls, target), 5, chart.PerSecond)
-	if most := max(failed, unmet); most > 0 {
-		plot.Right = plot.Y.Beside(most, chart.PerSecond)
+	workers := c.addSeries(plot, chart.Series{Name: "workers", Color: chart.Violet, Style: chart.Dashed, OnRight: true},
+		func(i interval) float64 { return i.Workers })
+	if workers > 0 {
+		// There is at least one worker from each tick to the next.
+		plot.Right = plot.Y.Beside(max(workers, float64(len(plot.Y.Ticks)-1)), chart.Count)
 	}
+	return plot
+}
+
+// failures has a chart to itself, since a few errors would lie flat on the axis
+// of the calls. It returns nil if there were none.
+func (c *timeCharts) failures() *chart.Plot {
+	plot := c.newPlot("")
+	unmet := c.addSeries(plot, chart.Series{Name: "failed expectations", Color: chart.Pink},
+		func(i interval) float64 { return float64(i.Unmet) / i.length.Seconds() })
+	failed := c.addSeries(plot, chart.Series{Name: "errors", Color: chart.Red},
+		func(i interval) float64 { return float64(i.Errors) / i.length.Seconds() })
+	switch {
+	case unmet == 0 && failed == 0:
+		return nil
+	case unmet == 0:
+		plot.Title = "Errors"
+	case failed == 0:
+		plot.Title = "Failed expectations"
+	default:
+		plot.Title = "Errors and failed expectations"
+	}
+	plot.Title += " per second, for each " + c.per
+	plot.Y = chart.Linear(max(failed, unmet), 5, chart.PerSecond)
 	return plot
 }
 
@@ -124,11 +145,5 @@ func (c *timeCharts) percentiles() *chart.Plot {
 	add("p99", chart.Orange, func(l *result.Latency) time.Duration { return l.P99 })
 	add("max", chart.Red, func(l *result.Latency) time.Duration { return l.Max })
 	plot.Y = latencyAxis(plot.Series)
-	workers := c.addSeries(plot, chart.Series{Name: "workers", Color: chart.Grey, Style: chart.Dashed, OnRight: true},
-		func(i interval) float64 { return i.Workers })
-	if workers > 0 {
-		// There is at least one worker from each tick to the next.
-		plot.Right = plot.Y.Beside(max(workers, float64(len(plot.Y.Ticks)-1)), chart.Count)
-	}
 	return plot
 }
