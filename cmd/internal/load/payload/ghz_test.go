@@ -70,6 +70,16 @@ func TestJSONGivesTheBytesThatGhzSends(t *testing.T) {
 	}
 }
 
+func TestOnlyTheFirstValueOfADataFileIsSent(t *testing.T) {
+	c := config.Default()
+	c.DataFile = loadtest.File(t, "data.json", `{"int32":1}{"int32":2}`)
+	wire, source := newFixture(t, "Unary").wire(t, c)
+	if wire != "1801" {
+		t.Errorf("sent %s, want 1801", wire)
+	}
+	loadtest.WantText(t, strings.Join(source.Warnings, "\n"), "only its first JSON value is sent")
+}
+
 func TestYAMLGivesTheBytesThatGhzSends(t *testing.T) {
 	f := newFixture(t, "Unary")
 	for text, want := range map[string]string{

@@ -3,6 +3,7 @@
 package payload
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -109,7 +110,7 @@ func NewSource(c *config.Config, in *Input, types *schema.Schema, method protore
 	case strings.TrimSpace(in.Data.Text) == "":
 		err = s.setBinary("", nil)
 	default:
-		err = s.data.compile(in.Data, set, &b.scratch)
+		err = s.data.compile(s.firstValue(in.Data), set, &b.scratch)
 	}
 	if err != nil {
 		return nil, err
@@ -131,6 +132,20 @@ func NewSource(c *config.Config, in *Input, types *schema.Schema, method protore
 		_, err = b.Request(0, b.variables.WorkerID)
 	}
 	return s, err
+}
+
+// firstValue drops what follows the object in a data file, which ghz never reads.
+func (s *Source) firstValue(data config.Document) config.Document {
+	if !s.inWrittenOrder {
+		return data
+	}
+	decoder := json.NewDecoder(strings.NewReader(data.Text))
+	if decoder.Decode(new(json.RawMessage)) != nil || strings.TrimSpace(data.Text[decoder.InputOffset():]) == "" {
+		return data
+	}
+	s.Warnings = append(s.Warnings, data.Origin+": only its first JSON value is sent; to send several, make them a [list] or name the file .jsonl")
+	data.Text = data.Text[:decoder.InputOffset()]
+	return data
 }
 
 func (s *Source) setBinary(origin string, raw []byte) (err error) {
