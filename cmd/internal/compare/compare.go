@@ -166,7 +166,7 @@ func (r *runner) pace(ctx context.Context, jobs []*job, record *result.Scenario)
 		err := j.attempt(ctx, "finding the top rate", func(ctx context.Context) error {
 			round, err := j.round(ctx, nil)
 			if err == nil {
-				record.Rate = max(1, int(j.scenario.Rate*float64(round.Calls-round.Errors)/round.Duration.Seconds()))
+				record.Rate = max(1, int(j.scenario.Rate*float64(round.Calls-round.Errors)/round.Duration.Seconds()/max(j.callsPerRun, 1)))
 			}
 			return err
 		})

@@ -19,6 +19,7 @@ import (
 
 	"github.com/godwit/godwit/cmd/internal/compare/result"
 	"github.com/godwit/godwit/cmd/internal/compare/suite"
+	"github.com/godwit/godwit/cmd/internal/load/loadtest"
 )
 
 const head = `warmup: 20ms
@@ -176,6 +177,31 @@ func TestLaterRepliesAreChecked(t *testing.T) {
 		[2]string{"garbling", `expected reply.text == "hello"`})
 	if err := Faults(tr.suite, tr.Selection, run); err == nil || !strings.HasSuffix(err.Error(), ": emptying, garbling") {
 		t.Errorf("Faults = %v", err)
+	}
+}
+
+func TestALoadMayHaveScenariosAndAFeed(t *testing.T) {
+	feed := loadtest.File(t, "words.csv", "word\nhello\n")
+	text := strings.Replace(head, "  call: godwit.echo.v1.Echo/Unary\n  data: {text: hello}\n", `  feed: `+feed+`
+  scenarios:
+    - name: twice
+      steps:
+        - {call: godwit.echo.v1.Echo/Unary, data: {text: "{{.Row.word}}"}}
+        - {call: godwit.echo.v1.Echo/Get, data: {text: "{{.Row.word}}"}, expect: reply.text == row.word}
+`, 1)
+	tr := newTrial(t, contestants("plain")+"scenarios: [{name: unused}]")
+	var err error
+	if tr.suite, err = suite.Parse("suite.yaml", text+contestants("plain", "different")+"scenarios: [{name: s, rounds: 1, load: {total: 20}}]"); err != nil {
+		t.Fatal(err)
+	}
+	before := tr.suite.Scenarios[0].Digest()
+	tr.run()
+	tr.expect([2]string{"plain", "reference"}, [2]string{"different", "expected reply.text == row.word"})
+	if err := os.WriteFile(feed, []byte("word\nother\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if tr.suite.Scenarios[0].Digest() == before {
+		t.Error("a run could be resumed with another feed")
 	}
 }
 

@@ -102,6 +102,7 @@ func (j *job) readResult(stdout []byte, marked bool) (result.Round, error) {
 		}
 	}
 	countUnmet(&round, printed)
+	j.callsPerRun = printed.CallsPerRun()
 	latency := printed.DueLatency
 	if latency == nil {
 		latency = printed.Latency
@@ -115,7 +116,7 @@ func (j *job) readResult(stdout []byte, marked bool) (result.Round, error) {
 		round.P999, _ = printed.Percentile(99.9)
 	}
 	// Templates give each run requests of its own, and so replies of its own.
-	if printed.Reply != nil && !j.templated() {
+	if printed.Reply != nil && j.config.Call != "" && !j.templated() {
 		j.record.AddReply(printed.Reply.Digest)
 	}
 	var sampled struct {

@@ -29,16 +29,18 @@ type schemaCache map[string]*schema.Schema
 // request checks a config's method and data against its schema and encodes
 // them. It returns nil if the schema is left to the server's reflection.
 func (cache schemaCache) request(ctx context.Context, c *config.Config) (*request, error) {
-	key := fmt.Sprintf("%q %q %q", c.Proto, c.Protoset, c.ImportPaths)
+	sources := schema.Sources{Protos: c.Protos(), Protosets: c.Protosets(), ImportPaths: c.ImportPaths}
+	key := fmt.Sprintf("%q", sources)
 	types, ok := cache[key]
 	if !ok {
 		var err error
-		if types, err = schema.FromFiles(ctx, c.Proto, c.Protoset, c.ImportPaths); err != nil {
+		if types, err = schema.Read(ctx, sources); err != nil {
 			return nil, err
 		}
 		cache[key] = types
 	}
-	if types == nil || c.Call == "" {
+	// A request that needs the server, a row or the setup is checked by the generator.
+	if types == nil || c.Call == "" || c.Reflect || c.Feed != "" || c.Setup != nil {
 		return nil, nil
 	}
 	method, err := types.Method(c.Call)

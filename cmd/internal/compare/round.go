@@ -28,6 +28,9 @@ type job struct {
 	record   *result.Entry
 	config   config.Config
 	request  *request // nil when the schema comes from the server
+	// callsPerRun is how many calls one unit of the rate made in the last round.
+	// It is above 1 where the load has scenarios, whose runs the rate counts.
+	callsPerRun float64
 }
 
 func failure(of *process.Process, format string, args ...any) *result.Failure {

@@ -15,7 +15,7 @@ import (
 
 // reservedKeys are the load settings that a comparison decides for itself.
 var reservedKeys = []string{"host", "duration", "warm-up", "output", "format", "max-details", "progress",
-	"threshold", "find-max-rate", "start-at"}
+	"threshold", "find-max-rate", "start-at", "metrics"}
 
 // requestKeys only describe the call and its request, which is all that a
 // client command is told unless it asks for ${config}.
@@ -68,6 +68,7 @@ func (p *parser) entry(d *draft, c *Contestant) *Entry {
 		}
 	}
 	p.resolvePaths(d.node, &entry.load)
+	entry.dataFiles = p.dataFiles(d.node, &entry.load)
 	return entry
 }
 
@@ -93,19 +94,55 @@ func (p *parser) resolvePaths(scenario *tree.Node, c *config.Config) {
 	for _, root := range c.ImportPaths {
 		roots = append(roots, p.suite.Path(root))
 	}
-	if c.Proto != "" {
+	if len(c.Protos()) > 0 {
 		c.ImportPaths = roots
 	}
-	for _, path := range []*string{&c.Protoset, &c.CACert, &c.Cert, &c.Key, &c.DataFile, &c.BinaryFile, &c.MetadataFile} {
-		if *path = p.suite.Path(*path); *path != "" {
-			if _, err := os.Stat(*path); err != nil {
-				p.failf(scenario, "%v", err)
-			}
+	// The lists may be shared with other entries.
+	c.MoreProtos, c.MoreProtosets = slices.Clone(c.MoreProtos), slices.Clone(c.MoreProtosets)
+	files := []*string{&c.Protoset, &c.CACert, &c.Cert, &c.Key, &c.DataFile, &c.BinaryFile, &c.MetadataFile, &c.Feed}
+	for i := range c.MoreProtosets {
+		files = append(files, &c.MoreProtosets[i])
+	}
+	for _, path := range files {
+		*path = p.existing(scenario, *path)
+	}
+	c.Proto = p.protoPath(c.Proto)
+	for i, proto := range c.MoreProtos {
+		c.MoreProtos[i] = p.protoPath(proto)
+	}
+}
+
+// existing resolves the path of a file that must exist, unless the path is empty.
+func (p *parser) existing(scenario *tree.Node, path string) string {
+	path = p.suite.Path(path)
+	if _, err := os.Stat(path); err != nil && path != "" {
+		p.failf(scenario, "%v", err)
+	}
+	return path
+}
+
+// protoPath leaves alone a name that is to be found on the import paths.
+func (p *parser) protoPath(name string) string {
+	if _, err := os.Stat(p.suite.Path(name)); err != nil {
+		return name
+	}
+	return p.suite.Path(name)
+}
+
+// dataFiles lists the files that a config's requests come from, those of its steps included.
+func (p *parser) dataFiles(scenario *tree.Node, c *config.Config) []string {
+	files := []string{c.DataFile, c.BinaryFile, c.MetadataFile, c.Feed}
+	steps := slices.Clone(c.Setup)
+	for _, s := range c.Scenarios {
+		steps = append(steps, s.Steps...)
+	}
+	for i := range steps {
+		own, _ := new(config.Config).ForStep(&steps[i]) // each step was checked as it was read
+		for _, path := range []string{own.DataFile, own.BinaryFile, own.MetadataFile, own.Feed} {
+			files = append(files, p.existing(scenario, path))
 		}
 	}
-	if _, err := os.Stat(p.suite.Path(c.Proto)); err == nil {
-		c.Proto = p.suite.Path(c.Proto)
-	}
+	return slices.DeleteFunc(files, func(path string) bool { return path == "" })
 }
 
 // check refuses an entry that its generator could not run as written.
@@ -132,6 +169,8 @@ func (d *draft) check(entry *Entry) error {
 		return errors.New("it sets a rate, so the client command needs ${rps} or ${config}")
 	case entry.NeedsRequest(d.Generator) && c.Proto == "" && c.Protoset == "":
 		return fmt.Errorf("the %s generator needs proto or protoset, to encode the request", d.Generator)
+	case entry.NeedsRequest(d.Generator) && (c.Reflect || c.Feed != "" || c.Setup != nil || c.Scenarios != nil):
+		return errors.New("${request} is encoded before any server runs, so it takes no reflect, feed, setup or scenarios")
 	case d.Generator == H2load:
 		return checkH2load(&c, entry.Contestant)
 	}

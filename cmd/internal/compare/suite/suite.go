@@ -3,9 +3,7 @@
 package suite
 
 import (
-	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"path"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/godwit/godwit/cmd/internal/compare/result"
 	"github.com/godwit/godwit/cmd/internal/load/config"
-	"github.com/godwit/godwit/cmd/internal/load/textfile"
 )
 
 // The generators that can put a scenario's load on a server.
@@ -75,6 +72,7 @@ type Entry struct {
 	Start      Command // empty if the client holds the server
 	Client     Command // empty unless the generator is Client
 	load       config.Config
+	dataFiles  []string // those that the requests come from
 }
 
 // Config returns an entry's load settings, with the payload filled in and no host.
@@ -95,26 +93,6 @@ func (s *Scenario) Config(entry *Entry) config.Config {
 		bytesPlaceholder, base64.StdEncoding.EncodeToString(payload),
 	).Replace(c.Data.Text)
 	return c
-}
-
-// Digest changes with any setting that would make two of a scenario's rounds incomparable.
-func (s *Scenario) Digest() string {
-	hash := sha256.New()
-	encoder := json.NewEncoder(hash)
-	// A hash takes any bytes, and these types always encode.
-	_ = encoder.Encode([]any{s.Generator, s.Timing.Warmup, s.Timing.Duration, s.Rate, s.Cores, s.Size})
-	for _, entry := range s.Entries {
-		c := entry.load
-		// Documents keep the lines they had in the file, which an edit elsewhere moves.
-		c.Data.Text = strings.ReplaceAll(c.Data.Text, "\n", "")
-		c.Metadata.Text = strings.ReplaceAll(c.Metadata.Text, "\n", "")
-		_ = encoder.Encode([]any{entry.Contestant.Name, entry.Contestant.Env, entry.Start, entry.Client, c})
-		for _, file := range []string{c.DataFile, c.BinaryFile, c.MetadataFile} {
-			content, _ := textfile.ReadBytes(file) // the generator reports a file that cannot be read
-			hash.Write(content)
-		}
-	}
-	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
 // A Selection picks scenarios and contestants by shell patterns. An empty list picks all.

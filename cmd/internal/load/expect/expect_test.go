@@ -17,7 +17,7 @@ import (
 // that encodes such a message from a template.
 func kinds(t *testing.T, codec string) (Step, func(data string, vars *Vars) []byte) {
 	t.Helper()
-	types, err := schema.FromFiles(t.Context(), "../payload/testdata/kinds.proto", "", nil)
+	types, err := schema.Read(t.Context(), schema.Sources{Protos: []string{"../payload/testdata/kinds.proto"}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -28,7 +28,7 @@ func newFixture(tb testing.TB, method string) *fixture {
 	tb.Helper()
 	f := &fixture{config: config.Default()}
 	var err error
-	if f.types, err = schema.FromFiles(tb.Context(), "testdata/kinds.proto", "", nil); err != nil {
+	if f.types, err = schema.Read(tb.Context(), schema.Sources{Protos: []string{"testdata/kinds.proto"}}); err != nil {
 		tb.Fatal(err)
 	}
 	if f.method, err = f.types.Method("kinds.Kinds/" + method); err != nil {

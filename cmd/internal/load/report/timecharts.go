@@ -115,14 +115,10 @@ func (c *timeCharts) failures() *chart.Plot {
 // target names the line of the target rate. With scenarios that rate counts
 // runs, so it is drawn as the calls that those runs would make.
 func (c *timeCharts) target() (name string, callsPerRun float64) {
-	var runs int64
-	for _, scenario := range c.run.Scenarios {
-		runs += scenario.Count
-	}
-	if runs == 0 {
+	callsPerRun = c.run.CallsPerRun()
+	if callsPerRun == 1 {
 		return "target rate", 1
 	}
-	callsPerRun = float64(c.run.Count) / float64(runs)
 	return "target rate, at " + chart.Count.Short(callsPerRun) + " calls in a scenario", callsPerRun
 }
 

@@ -21,17 +21,6 @@ type Sources struct {
 	ImportPaths []string
 }
 
-// FromFiles is Read for at most one source of each kind.
-func FromFiles(ctx context.Context, source, set string, importPaths []string) (*Schema, error) {
-	listed := func(path string) []string {
-		if path == "" {
-			return nil
-		}
-		return []string{path}
-	}
-	return Read(ctx, Sources{Protos: listed(source), Protosets: listed(set), ImportPaths: importPaths})
-}
-
 // Read loads every source, with its comments. With no source it returns nil:
 // the schema is then the server's to give.
 func Read(ctx context.Context, sources Sources) (*Schema, error) {

@@ -30,14 +30,14 @@ func TestImportRootsAreTriedInOrder(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	s, err := FromFiles(t.Context(), "api/s.proto", "", []string{"extra"})
+	s, err := Read(t.Context(), Sources{Protos: []string{"api/s.proto"}, ImportPaths: []string{"extra"}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	if method, err := s.Method(".S.M"); err != nil || Path(method) != "/S/M" {
 		t.Errorf("found %v, %v", method, err)
 	}
-	_, err = FromFiles(t.Context(), "api/s.proto", "", nil)
+	_, err = Read(t.Context(), Sources{Protos: []string{"api/s.proto"}})
 	loadtest.WantError(t, err, "api/s.proto:2:", "far.proto is not under any import root")
 }
 

@@ -81,7 +81,7 @@ func TestCommonImportsAreBuiltInForEveryEdition(t *testing.T) {
 func TestFaultsInEdition2024AreNamed(t *testing.T) {
 	for body, want := range map[string]string{"message M { Nope n = 1; }": "e.proto:2:13: ", `import "gone.proto";`: "gone.proto is not under any import root"} {
 		inDirectoryOf(t, map[string]string{"e.proto": "edition = \"2024\";\n" + body})
-		_, err := FromFiles(t.Context(), "e.proto", "", nil)
+		_, err := Read(t.Context(), Sources{Protos: []string{"e.proto"}})
 		loadtest.WantError(t, err, want)
 	}
 }
@@ -105,7 +105,7 @@ func TestBufWorkspaces(t *testing.T) {
 				mustRead(t, Sources{Protos: []string{source}}, "Bank Shop")
 			}
 			t.Setenv("BUF_CACHE_DIR", t.TempDir())
-			_, err := FromFiles(t.Context(), ".", "", nil)
+			_, err := Read(t.Context(), Sources{Protos: []string{"."}})
 			loadtest.WantError(t, err, "units.proto is not under", "buf.build/acme/units or buf.build/acme/far", "buf build -o")
 		})
 	}
@@ -141,6 +141,6 @@ func TestSeveralSourcesMakeOneSchema(t *testing.T) {
 	}
 	mustRead(t, Sources{Protosets: []string{"a.pb", "m.pb"}}, "A")
 	mustRead(t, Sources{Protos: []string{"common/x.proto"}, Protosets: []string{"a.pb", "m.pb"}}, "A C")
-	_, err := FromFiles(t.Context(), "", "a.pb", nil)
+	_, err := Read(t.Context(), Sources{Protosets: []string{"a.pb"}})
 	loadtest.WantError(t, err, `a.pb: the import "common/m.proto" is missing`)
 }
