@@ -157,15 +157,15 @@ func decodeScenarios(list *tree.Node, origin string) ([]Scenario, error) {
 }
 
 var (
-	partName     = regexp.MustCompile(`^[^/<>=\p{Cc}]{1,200}$`)
+	partName     = regexp.MustCompile(`^[^/<>=\p{Cc}]+$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 )
 
 // decodeName refuses the names that a threshold could not spell.
 func decodeName(n *tree.Node) (string, error) {
 	name := strings.TrimSpace(n.Text)
-	if !partName.MatchString(name) {
-		return "", errors.New("expected from 1 to 200 characters, without '/', '<', '>' or '='")
+	if !partName.MatchString(name) || len(name) > 200 {
+		return "", errors.New("expected from 1 to 200 bytes of text, without '/', '<', '>' or '='")
 	}
 	lastWord := strings.ToLower(name[strings.LastIndexByte(name, '.')+1:])
 	if slices.Contains([]string{"sent", "first", "gap"}, lastWord) {

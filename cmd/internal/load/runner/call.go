@@ -37,10 +37,14 @@ type stepCaller struct {
 	kind    grpc.StreamDesc
 	reply   payload.Reply
 	keepAll bool // every reply is looked at
-	arrived arrivals
 
-	turn   turn  // of the call in flight
-	broken error // a message of that call could not be rendered
+	turn         turn // of the call in flight
+	request      payload.Request
+	firstMessage []byte
+	prepared     bool  // the request is the same for every call, and is not made again
+	broken       error // a message of the call could not be rendered
+
+	arrived arrivals
 }
 
 func newCaller(r *run) *caller {
@@ -90,33 +94,46 @@ func (c *caller) call(step *scenario.Step, now *turn, o *outcome) error {
 	return nil
 }
 
-func (c *stepCaller) call(now *turn, vars *expect.Vars, o *outcome) (err error) {
-	r, row := c.run, now.session.row
+// prepare sets the request of the call, and tells the checker of it.
+func (c *stepCaller) prepare(vars *expect.Vars) (err error) {
+	now := &c.turn
+	row := now.session.row
 	if c.Feed != nil {
 		if row, err = c.Feed.At(now.nth); err != nil {
 			return err
 		}
 	}
-	c.turn = *now
 	c.builder.SetScope(row, vars.Plain())
-	request, err := c.builder.NthRequest(now.number, now.nth, now.session.id)
-	if err != nil {
+	if c.request, err = c.builder.NthRequest(now.number, now.nth, now.session.id); err != nil {
 		return err
 	}
-	if len(request.Messages) > 0 {
-		o.request = request.Messages[0].Bytes()
+	c.firstMessage = nil
+	if len(c.request.Messages) > 0 {
+		c.firstMessage = c.request.Messages[0].Bytes()
 	}
 	if c.checker != nil {
-		c.checker.Begin(expect.Call{Request: o.request, Row: row, Vars: vars})
+		c.checker.Begin(expect.Call{Request: c.firstMessage, Row: row, Vars: vars})
+	}
+	c.prepared = c.checker == nil && c.Source.Constant()
+	return nil
+}
+
+func (c *stepCaller) call(now *turn, vars *expect.Vars, o *outcome) error {
+	r := c.run
+	c.turn = *now
+	if !c.prepared {
+		if err := c.prepare(vars); err != nil {
+			return err
+		}
 	}
 	c.reply.Keep, c.reply.Bytes = c.keepAll || c.sampled(), nil
 
 	o.begin = time.Since(r.start)
 	o.heard = o.begin
 	if c.streams() {
-		c.stream(&request, o)
+		c.stream(&c.request, o)
 	} else {
-		o.err = c.unary(&request, o.begin)
+		o.err = c.unary(&c.request, o.begin)
 		o.end = time.Since(r.start)
 		if o.err == nil {
 			c.took(o)
@@ -132,11 +149,11 @@ func (c *stepCaller) call(now *turn, vars *expect.Vars, o *outcome) (err error) 
 		o.unanswered = code == codes.Canceled || code == codes.DeadlineExceeded
 	}
 	if c.checker != nil {
-		o.verdict = c.verdict(o)
+		o.request, o.verdict = c.firstMessage, c.verdict(o)
 		o.unmet = len(o.verdict.Failures) > 0
 	}
 	if r.Log != nil {
-		c.logCall(request, o)
+		c.logCall(c.request, o)
 	}
 	return nil
 }

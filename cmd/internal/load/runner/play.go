@@ -44,7 +44,9 @@ func (c *caller) play(s *session, t ticket) {
 			whole.end, whole.err, whole.cutOff, whole.unmet = o.end-paused, o.failure(), o.cutOff, o.unmet
 			if step == chosen.Last || whole.err != nil || whole.unmet {
 				r.record.add(step, &o, chosen, &whole)
-				c.rest(chosen, step)
+				if chosen.Pauses {
+					c.rest(chosen, step)
+				}
 				return
 			}
 			r.record.add(step, &o, nil, nil)

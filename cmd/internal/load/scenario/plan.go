@@ -42,6 +42,7 @@ type Scenario struct {
 	Steps  []*Step
 	First  *Step // the first that makes a call
 	Last   *Step // the last that makes a call
+	Pauses bool  // some step has a pause
 }
 
 // Step is a call and then a pause. Either may be missing.
@@ -101,6 +102,7 @@ func Compile(c *config.Config, input *payload.Input, types *schema.Schema, find 
 	for _, s := range p.Scenarios {
 		calls := p.number(s.Steps)
 		s.First, s.Last = calls[0], calls[len(calls)-1]
+		s.Pauses = slices.ContainsFunc(s.Steps, func(step *Step) bool { return step.Pause.Most > 0 })
 	}
 	p.Measured = slices.Clone(p.Calls)
 	p.number(p.Setup)
