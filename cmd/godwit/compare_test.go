@@ -59,8 +59,12 @@ scenarios: [{name: s, generator: client, metric: rate, rounds: 4}]`)
 func TestAWorseContestantCanFailTheRun(t *testing.T) {
 	t.Parallel()
 	suite := loadtest.File(t, "suite.yaml", `
-contestants: [{name: main, env: {COUNT: 1000}}, {name: same, env: {COUNT: 1000}}, {name: branch, env: {COUNT: 500}}]
-scenarios: [{name: s, generator: client, metric: rate, rounds: 4, client: [sh, -c, 'echo "{\"count\": $COUNT, \"total\": 1000000000}"']}]`)
+x-client: &client [sh, -c, 'echo "{\"count\": $COUNT, \"total\": 1000000000}"']
+contestants:
+  - {name: main, client: *client, env: {COUNT: 1000}}
+  - {name: same, client: *client, env: {COUNT: 1000}}
+  - {name: branch, client: *client, env: {COUNT: 500}}
+scenarios: [{name: s, generator: client, metric: rate, rounds: 4}]`)
 	run := func(code int, flags ...string) string {
 		stdout, stderr := newProcess(t, append([]string{"compare", suite, "-o", t.TempDir()}, flags...)...).exits(code)
 		return stdout + stderr

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -37,9 +38,17 @@ type served struct {
 	rest    *bufio.Reader // standard output after the address
 }
 
+// serveArgs listens on a free port, unless args say where.
+func serveArgs(args []string) []string {
+	if slices.Contains(args, "--listen") {
+		return append([]string{"serve"}, args...)
+	}
+	return append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)
+}
+
 func startServe(t *testing.T, args ...string) *served {
 	t.Helper()
-	s := &served{Cmd: newProcess(t, append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...).Cmd}
+	s := &served{Cmd: newProcess(t, serveArgs(args)...).Cmd}
 	s.Stdout = nil
 	stdout, err := s.StdoutPipe()
 	if err != nil {
@@ -244,7 +253,7 @@ func TestServeNamesWhatIsWrong(t *testing.T) {
 		"--pprof: listen tcp":          {"--pprof", taken.Addr().String()},
 	} {
 		root := newRootCommand()
-		root.SetArgs(append([]string{"serve", "--listen", "127.0.0.1:0"}, args...))
+		root.SetArgs(serveArgs(args))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		if err := root.ExecuteContext(ctx); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", args, err, want)

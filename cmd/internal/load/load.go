@@ -32,7 +32,7 @@ type Env struct {
 	Started, Stopped func()
 	// OnReply is shown every reply message, those of the warm-up included, in
 	// the run's codec and with the number of its request. Many goroutines call
-	// it at once, and it must neither change the bytes nor block.
+	// it at once, and it must neither keep nor change the bytes, nor block.
 	OnReply func(request int64, reply []byte)
 }
 

@@ -2,6 +2,7 @@ package payload
 
 import (
 	"fmt"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
@@ -46,7 +47,8 @@ func (verbatimJSON) Unmarshal(data mem.BufferSlice, v any) error {
 		return fmt.Errorf("cannot receive into a %T", v)
 	}
 	if reply.Keep {
-		reply.Bytes = data.Materialize()
+		reply.Bytes = slices.Grow(reply.room(), data.Len())[:data.Len()]
+		data.CopyTo(reply.Bytes)
 	}
 	return nil
 }

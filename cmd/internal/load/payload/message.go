@@ -1,8 +1,6 @@
 package payload
 
 import (
-	"bytes"
-
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/runtime/protoiface"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -32,6 +30,16 @@ type Reply struct {
 	opaque
 	Keep  bool // copy the message into Bytes; otherwise it is not even read
 	Bytes []byte
+	// Reuse lets the next message overwrite Bytes, which spares large replies an allocation each.
+	Reuse bool
+}
+
+// room returns where to append the next message.
+func (r *Reply) room() []byte {
+	if r.Reuse {
+		return r.Bytes[:0]
+	}
+	return []byte{}
 }
 
 // ProtoReflect implements proto.Message.
@@ -63,7 +71,7 @@ var opaqueMethods = protoiface.Methods{
 	},
 	Unmarshal: func(in protoiface.UnmarshalInput) (protoiface.UnmarshalOutput, error) {
 		if reply := in.Message.(*Reply); reply.Keep {
-			reply.Bytes = bytes.Clone(in.Buf)
+			reply.Bytes = append(reply.room(), in.Buf...)
 		}
 		return protoiface.UnmarshalOutput{Flags: protoiface.UnmarshalInitialized}, nil
 	},

@@ -126,7 +126,12 @@ func (c *stepCaller) call(now *turn, vars *expect.Vars, o *outcome) error {
 			return err
 		}
 	}
-	c.reply.Keep, c.reply.Bytes = c.keepAll || c.sampled(), nil
+	c.reply.Keep = c.keepAll || c.sampled()
+	// The checker holds on to replies, and the log must not show an earlier call's.
+	c.reply.Reuse = c.checker == nil && r.Log == nil
+	if !c.reply.Reuse {
+		c.reply.Bytes = nil
+	}
 
 	o.begin = time.Since(r.start)
 	o.heard = o.begin

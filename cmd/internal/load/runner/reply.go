@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -34,7 +35,7 @@ func (s *replySample) offer(number int64, raw []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.wants(number) {
-		s.raw = raw
+		s.raw = bytes.Clone(raw)
 		s.after.Store(number + 1)
 	}
 }

@@ -30,7 +30,7 @@ type Runner struct {
 
 	// OnReply, if set, is shown every reply message in the run's codec, with
 	// the number of its request. Many goroutines call it at once, and it must
-	// neither change the bytes nor block.
+	// neither keep nor change the bytes, nor block.
 	OnReply func(request int64, reply []byte)
 
 	firstNumber int64
