@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,17 @@ import (
 // meanings. A nil one does nothing.
 type DialOption interface {
 	caller.Option
+}
+
+// JoinDialOptions returns one option that is all of the given ones, in order. It
+// lets a package offer a single option that needs several.
+func JoinDialOptions(options ...DialOption) DialOption {
+	options = slices.Clone(options)
+	return caller.OptionFunc(func(c *caller.Config) {
+		for _, option := range options {
+			c.Apply(option)
+		}
+	})
 }
 
 // userAgent ends the user-agent of every request.

@@ -149,6 +149,8 @@ func clientProtocol(w *caller.Wire) (protocol.Client, error) {
 		return twirp.Client{Prefix: twirp.DefaultPrefix}, nil
 	case Lean:
 		return nil, errors.New("WithProtocol: lean is a transport for gRPC; use WithLean")
+	case REST:
+		return nil, errors.New("WithProtocol: REST is for servers; call them with another protocol")
 	default:
 		return nil, fmt.Errorf("WithProtocol: unknown %v", p)
 	}

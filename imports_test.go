@@ -38,6 +38,19 @@ var importRules = []importRule{
 		deny:   []string{"./cmd", "./internal/arkepb", "./internal/demo", "testing"},
 	},
 	{
+		reason: "only package rest links REST",
+		from:   []string{".", "./http3", "./compress", "./connectadapter", "./debugpage", "./otelmetrics", "./otelrpc"},
+		deny: []string{
+			"./rest", "./internal/protocol/rest", "./internal/httprule", "./internal/openapi",
+			"google.golang.org/genproto/googleapis/api", "go.yaml.in/yaml",
+		},
+	},
+	{
+		reason: "HTTP rules and their OpenAPI document need no server",
+		from:   []string{"./internal/httprule", "./internal/openapi"},
+		deny:   []string{".", "./internal/protocol", "./internal/stream", "./internal/codec"},
+	},
+	{
 		reason: "a protocol runs on any transport",
 		from:   []string{"./internal/protocol"},
 		deny:   []string{".", "./internal/transport", "./internal/call", "./internal/caller", "./internal/channel"},

@@ -1,6 +1,10 @@
 package godwit
 
-import "strconv"
+import (
+	"strconv"
+
+	"github.com/godwit/godwit/internal/protocol"
+)
 
 // A Protocol is a way to carry calls. A server speaks GRPC and those named in
 // its Protocols option; a client speaks one.
@@ -17,9 +21,17 @@ const (
 	Twirp
 	// Lean is Godwit's own transport for gRPC calls between Godwit peers.
 	Lean
+	// REST is JSON at the paths that google.api.http annotations give. Package rest
+	// turns it on for a server, and no client speaks it.
+	REST
 )
 
-var protocolNames = [...]string{GRPC: "gRPC", GRPCWeb: "gRPC-Web", Connect: "Connect", Twirp: "Twirp", Lean: "lean"}
+// publicProtocols holds the Protocol of each of the engine's names.
+var publicProtocols = [protocol.Count]Protocol{
+	protocol.GRPC: GRPC, protocol.GRPCWeb: GRPCWeb, protocol.Connect: Connect, protocol.Twirp: Twirp, protocol.REST: REST,
+}
+
+var protocolNames = [...]string{GRPC: "gRPC", GRPCWeb: "gRPC-Web", Connect: "Connect", Twirp: "Twirp", Lean: "lean", REST: "REST"}
 
 // String returns the protocol's usual name.
 func (p Protocol) String() string {

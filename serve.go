@@ -70,8 +70,18 @@ func CheckServer(s *grpc.Server) error {
 }
 
 func needsEngine(option ServerOption) bool {
+	if joined, ok := option.(joinedOptions); ok {
+		return slices.ContainsFunc(joined, needsEngine)
+	}
 	_, anyEngine := option.(anyEngineOption)
 	return option != nil && !anyEngine
+}
+
+func doesSomething(option ServerOption) bool {
+	if joined, ok := option.(joinedOptions); ok {
+		return slices.ContainsFunc(joined, doesSomething)
+	}
+	return option != nil
 }
 
 // warned holds a weak pointer to each server that has been left to grpc-go.
@@ -110,14 +120,14 @@ func adoptServer(stock *adopt.Server, opts []ServerOption, keep bool) (*Server, 
 	if err != nil {
 		return nil, err
 	}
-	plain := !slices.ContainsFunc(opts, func(option ServerOption) bool { return option != nil })
+	plain := !slices.ContainsFunc(opts, doesSomething)
 	engine.usualMu.Lock()
 	defer engine.usualMu.Unlock()
 	if plain && engine.usual != nil {
 		return engine.usual, nil
 	}
 	s := newServer(o, engine.roster)
-	s.adopted = &adoption{stock: stock, loadServices: sync.OnceFunc(func() { s.copyServices(stock) })}
+	s.adopted = &adoption{stock: stock}
 	if engine.usual == nil && (plain || keep) {
 		engine.usual = s
 	}
@@ -127,8 +137,6 @@ func adoptServer(stock *adopt.Server, opts []ServerOption, keep bool) (*Server, 
 // An adoption ties a Server to the stock server whose services it serves.
 type adoption struct {
 	stock *adopt.Server
-	// loadServices comes before the first connection or request.
-	loadServices func()
 }
 
 func (s *Server) copyServices(stock *adopt.Server) {

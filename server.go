@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/godwit/godwit/internal/call"
+	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/route"
 	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/transport/mux"
@@ -24,7 +25,10 @@ type Server struct {
 	connConfig *mux.Config
 	ledger     *quota.Ledger // nil without server-wide limits
 	altSvc     route.AltSvc
-	adopted    *adoption // nil unless it came from Adopt or Serve
+	adopted    *adoption       // nil unless it came from Adopt or Serve
+	rest       protocol.Routed // nil unless it serves REST
+	// start comes before every connection and request, and does its work once.
+	start func() error
 }
 
 // NewServer returns a server with no services, not yet serving. It panics if the
@@ -47,8 +51,28 @@ func newServer(o serverOptions, r *roster) *Server {
 		s.options.extra.addRoutes(s, &config)
 	}
 	s.calls = call.NewServer(config)
+	s.start = sync.OnceValue(s.settleServices)
 	r.enrol(s)
 	return s
+}
+
+// settleServices ends registration, and checks what depends on the services.
+func (s *Server) settleServices() error {
+	if s.adopted != nil {
+		s.copyServices(s.adopted.stock)
+	}
+	if s.rest == nil {
+		return nil
+	}
+	s.mu.Lock()
+	s.serving = true
+	s.mu.Unlock()
+	if err := s.calls.Start(s.rest); err != nil {
+		// ServeHTTP has nobody to return it to.
+		s.options.call.Logger.Error("godwit: the server cannot start", "error", err)
+		return fmt.Errorf("godwit: REST: %w", err)
+	}
+	return nil
 }
 
 // RegisterService registers a service and its implementation. Generated code
@@ -88,7 +112,8 @@ const (
 
 // Serve accepts connections on l, and closes l when it returns. It returns nil
 // once the server has been stopped, [grpc.ErrServerStopped] if it was stopped
-// before, and otherwise the listener's error.
+// before, and otherwise the listener's error. If the services' REST rules are
+// faulty, it returns that at once.
 //
 // Reading and writing are cheapest on a *net.TCPConn or *net.UnixConn. A
 // listener that wraps them without touching their bytes keeps that speed if
@@ -96,10 +121,13 @@ const (
 // wrapped one. The server may then bypass all of the wrapper but its addresses
 // and Close.
 func (s *Server) Serve(l net.Listener) error {
+	if err := s.start(); err != nil {
+		_ = l.Close() // It was never used.
+		return err
+	}
 	listener := &onceListener{Listener: l, closed: make(chan struct{})}
 	accept := func() error { return s.accept(listener) }
 	if s.adopted != nil {
-		s.adopted.loadServices()
 		return s.adopted.stock.Serve(emptyingListener{listener}, accept)
 	}
 	if !s.addListener(listener) {

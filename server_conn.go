@@ -104,16 +104,16 @@ func (s *Server) startConn(raw net.Conn, secure bool) bool {
 	return true
 }
 
-// track reports false if the server is stopping.
+// track reports false if the server is stopping, or cannot start.
 func (s *Server) track(c *serverConn) bool {
-	if s.adopted != nil {
-		s.adopted.loadServices()
-	}
-	return s.addConn(c)
+	return s.start() == nil && s.addConn(c)
 }
 
 // dialInProcess returns a connection to s that has no socket and no handshake.
 func (s *Server) dialInProcess() (net.Conn, error) {
+	if err := s.start(); err != nil {
+		return nil, err
+	}
 	client, server := memory.Pipe()
 	if !s.startConn(server, false) {
 		return nil, grpc.ErrServerStopped
@@ -164,6 +164,7 @@ func (s *Server) newLink(g greeting) stream.Link {
 	if info, ok := g.auth.(credentials.TLSInfo); ok {
 		link.TLS = &info.State
 	}
+	link.Lean = g.speaks == speaksLean
 	link.Peer = s.ledger.NewPeer(link.Remote, g.speaks != speaksHTTP1)
 	link.Context = context.Background()
 	if s.adopted != nil {

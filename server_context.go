@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/godwit/godwit/internal/call"
+	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/transport/nethttp"
 )
 
@@ -17,6 +18,19 @@ func Draining(ctx context.Context) <-chan struct{} {
 		return draining
 	}
 	return nethttp.Draining(ctx)
+}
+
+// ProtocolOf returns the protocol that carries a handler's call. It reports false
+// if ctx does not belong to a call on Godwit's engine.
+func ProtocolOf(ctx context.Context) (Protocol, bool) {
+	exchange, link := call.Carrier(ctx)
+	if exchange == nil {
+		return GRPC, false
+	}
+	if link.Lean && exchange.Protocol() == protocol.GRPC {
+		return Lean, true
+	}
+	return publicProtocols[exchange.Protocol()], true
 }
 
 // SetSendCompressor chooses the compressor of a handler's replies, before the

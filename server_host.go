@@ -5,11 +5,20 @@ import (
 	"net/http"
 
 	"github.com/godwit/godwit/internal/host"
+	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/stream"
 )
 
 func init() {
 	host.Of = func(server http.Handler) host.Host { return server.(*Server).host() }
+	host.RESTOption = func(newREST func(protocol.Host) protocol.Routed) any {
+		return serverOption(func(o *serverOptions) {
+			if o.http.newREST != nil {
+				o.refuse("rest.ServerOption was given twice; give one all of the options")
+			}
+			o.http.newREST, o.protocols = newREST, append(o.protocols, REST)
+		})
+	}
 }
 
 // host returns what package http3 needs of the server.
@@ -26,6 +35,7 @@ func (s *Server) host() host.Host {
 			MaxIdle:           max(given.MaxIdle, 0), MaxAge: max(given.MaxAge, 0), MaxAgeGrace: max(given.MaxAgeGrace, 0),
 			KeepaliveTime: given.Time, KeepaliveTimeout: max(given.Timeout, 0),
 		},
+		Start:   s.start,
 		Stopped: s.stopped,
 		Enrol:   s.enrolGuest,
 	}

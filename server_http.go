@@ -44,6 +44,10 @@ func (s *Server) serveHTTP1(c *serverConn, g greeting, link stream.Link) {
 // The options for credentials, keepalive, windows and connections apply only to
 // Serve. A stop covers these requests too, and later ones get status 503.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.start() != nil {
+		http.Error(w, "the server could not start; its log has the cause", http.StatusInternalServerError)
+		return
+	}
 	if s.adopted != nil {
 		r = r.WithContext(s.adopted.stock.Context(r.Context()))
 	}

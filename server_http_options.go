@@ -3,6 +3,7 @@ package godwit
 import (
 	"net/http"
 
+	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/cors"
 )
 
@@ -10,7 +11,10 @@ import (
 type httpOptions struct {
 	handler     http.Handler
 	origins     []string
+	anyOrigin   bool
 	twirpPrefix *string
+	json        []jsonChoice
+	newREST     func(protocol.Host) protocol.Routed
 }
 
 // HTTPHandler has h answer every request that is not a call of a registered
@@ -32,12 +36,27 @@ func HTTPHandler(h http.Handler) ServerOption {
 }
 
 // CORS lets web pages from these origins, such as "https://app.example", call
-// the server's methods through GRPCWeb, Connect and Twirp, with cookies, and read
-// the replies' metadata. It panics for a wildcard, or anything else that is not
-// an origin. It does not apply to the routes of an [HTTPHandler].
+// the server's methods through GRPCWeb, Connect, Twirp and REST, with cookies, and
+// read the replies' metadata. It panics for anything that is not an origin; for a
+// wildcard, use [CORSAnyOrigin]. It does not apply to the routes of an [HTTPHandler].
 func CORS(origins ...string) ServerOption {
 	mustPolicy(origins)
 	return serverOption(func(o *serverOptions) { o.http.origins = append(o.http.origins, origins...) })
+}
+
+// CORSAnyOrigin is [CORS] for every web page, without cookies. Origins that CORS
+// names keep theirs. It suits a public API, or one whose callers send a token: any
+// page can then reach the server from inside its visitor's network.
+func CORSAnyOrigin() ServerOption {
+	return serverOption(func(o *serverOptions) { o.http.anyOrigin = true })
+}
+
+// CompressReplies compresses a response of GRPCWeb, Connect, Twirp or REST that has
+// at least minBytes, if the request's Accept-Encoding allows it. Without it, only a
+// compressed request or the handler turns compression on. It leaves alone streams, and
+// calls whose handlers have used [SetSendCompressor].
+func CompressReplies(minBytes int) ServerOption {
+	return serverOption(func(o *serverOptions) { o.call.CompressFrom = max(minBytes, 1) })
 }
 
 func mustPolicy(origins []string) *cors.Policy {

@@ -18,17 +18,25 @@ import (
 
 func (o *serverOptions) speaks(p Protocol) bool { return slices.Contains(o.protocols, p) }
 
-func (o *serverOptions) speaksWeb() bool {
-	return o.speaks(GRPCWeb) || o.speaks(Connect) || o.speaks(Twirp)
-}
+var webProtocols = []Protocol{GRPCWeb, Connect, Twirp, REST}
+
+const needsWeb = " needs GRPCWeb, Connect or Twirp among the Protocols, or rest.ServerOption"
+
+func (o *serverOptions) speaksWeb() bool { return slices.ContainsFunc(webProtocols, o.speaks) }
+
+func (o *serverOptions) allowsOrigins() bool { return len(o.http.origins) > 0 || o.http.anyOrigin }
 
 // checkHTTP reports whether the port takes HTTP/1.1. It refuses an option
 // that would have no effect.
 func (o *serverOptions) checkHTTP() bool {
 	web := o.speaksWeb()
-	if len(o.http.origins) > 0 && !web {
-		o.refuse("CORS needs GRPCWeb, Connect or Twirp among the Protocols")
+	if o.allowsOrigins() && !web {
+		o.refuse("CORS" + needsWeb)
 	}
+	if o.call.CompressFrom > 0 && !web {
+		o.refuse("CompressReplies" + needsWeb)
+	}
+	o.checkJSON()
 	if o.http.twirpPrefix != nil && !o.speaks(Twirp) {
 		o.refuse("TwirpPrefix needs Twirp among the Protocols")
 	}
@@ -39,14 +47,24 @@ func (o *serverOptions) checkHTTP() bool {
 func (s *Server) addRoutes(config *call.Config) {
 	o := &s.options
 	if o.speaksWeb() {
-		config.JSON, config.JSONProtoNames = codec.JSON, codec.JSONProtoNames
+		for name, p := range publicProtocols {
+			config.JSON[name] = codec.NewJSON(o.jsonOptions(p))
+		}
 	}
-	protocols, isCall := o.webProtocols()
+	if o.http.newREST != nil {
+		host := protocol.Host{JSON: config.JSON[protocol.REST], JSONOptions: o.jsonOptions(REST), Logger: config.Logger, Crash: config.Crash}
+		if config.BatchAllocation {
+			host.JSON = codec.Batched(host.JSON)
+		}
+		s.rest = o.http.newREST(host)
+	}
+	protocols, isCall := o.protocolServers(s.rest)
 	if o.http.handler == nil {
-		protocols = append(protocols, route.Refuse{})
+		protocols = append(protocols, o.refusals(s.rest)...)
 	}
-	if len(o.http.origins) > 0 {
+	if o.allowsOrigins() {
 		policy := mustPolicy(o.http.origins)
+		policy.AnyOrigin = o.http.anyOrigin
 		for i, p := range protocols {
 			protocols[i] = policy.Wrap(p)
 		}
@@ -63,11 +81,31 @@ func (s *Server) addRoutes(config *call.Config) {
 	}
 }
 
-// webProtocols returns the protocols in the order in which they are offered a
+// refusals returns what answers the requests that nothing claims, on a server with no HTTP handler.
+func (o *serverOptions) refusals(rest protocol.Routed) []protocol.Server {
+	var refusals []protocol.Server
+	if rest != nil && o.speaks(Twirp) {
+		refusals = append(refusals, o.newTwirp(true))
+	}
+	if rest != nil {
+		refusals = append(refusals, rest.NotFound())
+	}
+	return append(refusals, route.Refuse{})
+}
+
+func (o *serverOptions) newTwirp(strays bool) *twirp.Server {
+	prefix := twirp.DefaultPrefix
+	if o.http.twirpPrefix != nil {
+		prefix = *o.http.twirpPrefix
+	}
+	return twirp.NewServer(prefix, strays, o.speaks(Connect))
+}
+
+// protocolServers returns the protocols in the order in which they are offered a
 // request, and a test for the paths that are theirs. A method that is not
 // registered is left to the HTTP handler, which may be another RPC server,
 // unless there is an UnknownServiceHandler.
-func (o *serverOptions) webProtocols() ([]protocol.Server, func(*stream.Head, protocol.Methods) bool) {
+func (o *serverOptions) protocolServers(rest protocol.Routed) ([]protocol.Server, func(*stream.Head, protocol.Methods) bool) {
 	var (
 		protocols   []protocol.Server
 		twirpServer *twirp.Server
@@ -79,17 +117,16 @@ func (o *serverOptions) webProtocols() ([]protocol.Server, func(*stream.Head, pr
 		}, alone || proxy))
 	}
 	if o.speaks(Twirp) {
-		prefix := twirp.DefaultPrefix
-		if o.http.twirpPrefix != nil {
-			prefix = *o.http.twirpPrefix
-		}
-		twirpServer = twirp.NewServer(prefix, alone, o.speaks(Connect))
+		twirpServer = o.newTwirp(alone && rest == nil) // A rule may lie under the prefix.
 		protocols = append(protocols, twirpServer)
 	}
 	if o.speaks(Connect) {
 		protocols = append(protocols, connect.NewServer(func(name string) bool {
 			return codec.Lookup(name) != nil || o.call.Codec != nil && o.call.Codec.Name() == name
 		}, proxy))
+	}
+	if rest != nil {
+		protocols = append(protocols, rest) // A wide rule must not take the other protocols' paths.
 	}
 	return protocols, func(head *stream.Head, methods protocol.Methods) bool {
 		_, known := methods.Lookup(protocol.PathOf(head))
@@ -98,7 +135,7 @@ func (o *serverOptions) webProtocols() ([]protocol.Server, func(*stream.Head, pr
 			_, known = methods.Lookup(method)
 			known = known && under
 		}
-		if known || alone {
+		if known || alone || rest != nil && rest.Claims(head, methods) {
 			return true
 		}
 		// A method that is not registered shows only in the headers that the page asks to send.

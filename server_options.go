@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"math"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -33,6 +34,16 @@ func (f serverOption) applyToServer(o *serverOptions) { f(o) }
 type anyEngineOption func(*serverOptions)
 
 func (f anyEngineOption) applyToServer(o *serverOptions) { f(o) }
+
+// JoinServerOptions returns one option that is all of the given ones, in order. It
+// lets a package offer a single option that needs several.
+func JoinServerOptions(options ...ServerOption) ServerOption {
+	return joinedOptions(slices.Clone(options))
+}
+
+type joinedOptions []ServerOption
+
+func (j joinedOptions) applyToServer(o *serverOptions) { o.apply(j) }
 
 type serverOptions struct {
 	call call.Config
@@ -100,9 +111,13 @@ func (o *serverOptions) finish() error {
 }
 
 // Protocols adds protocols to the server's port. GRPC is always served. Every
-// protocol passes through the same interceptors, stats handlers and limits.
+// protocol passes through the same interceptors, stats handlers and limits. [REST]
+// has an option of its own, in package rest.
 func Protocols(protocols ...Protocol) ServerOption {
 	for _, p := range protocols {
+		if p == REST {
+			panic("godwit: Protocols: turn REST on with rest.ServerOption")
+		}
 		if p < GRPC || p > Lean {
 			panic("godwit: Protocols: unknown " + p.String())
 		}

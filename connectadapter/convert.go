@@ -22,6 +22,7 @@ var protocolNames = [...]string{
 	protocol.GRPCWeb: connect.ProtocolNameGRPCWeb,
 	protocol.Connect: connect.ProtocolNameConnect,
 	protocol.Twirp:   "twirp",
+	protocol.REST:    "rest",
 }
 
 func toStats(sizes meter.Sizes) connect.MessageStats {

@@ -66,6 +66,9 @@ func NewServer(services *godwit.Server, config *tls.Config) *Server {
 // responses over TLS announce conn's port with Alt-Svc, unless it already has an
 // announcement. The caller closes conn, once the method that stopped it has returned.
 func (s *Server) Serve(conn net.PacketConn) error {
+	if err := s.host.Start(); err != nil {
+		return err
+	}
 	// The key lets this call of Serve tell a client that it has dropped its connection.
 	transport := &quic.Transport{Conn: conn, StatelessResetKey: new(quic.StatelessResetKey)}
 	cryptorand.Read(transport.StatelessResetKey[:])

@@ -29,10 +29,13 @@ func DialOption(provider metric.MeterProvider) godwit.DialOption {
 	attempts := newRecorder(meter, "client", "attempt")
 	callDuration := newSeconds(meter, "grpc.client.call.duration", "How long each client call took, over all its attempts.")
 	return caller.OptionFunc(func(config *caller.Config) {
+		// Each client has an observer of its own, which remembers its target.
 		c := &clientObserver{recorder: attempts, callDuration: callDuration}
-		config.Apply(godwit.WithChainUnaryInterceptor(c.unary))
-		config.Apply(godwit.WithChainStreamInterceptor(c.stream))
-		config.Apply(godwit.WithStatsHandler(observe.NewHandler(c)))
+		config.Apply(godwit.JoinDialOptions(
+			godwit.WithChainUnaryInterceptor(c.unary),
+			godwit.WithChainStreamInterceptor(c.stream),
+			godwit.WithStatsHandler(observe.NewHandler(c)),
+		))
 	})
 }
 

@@ -68,6 +68,8 @@ type extras struct {
 	header, trailer metadata.MD
 	compressor      encoding.Compressor
 	badMessage      bool
+	// chosen says that the handler has named the compressor, which may be none.
+	chosen bool
 	// choice is where grpc.SetSendCompressor leaves a name, until the header goes.
 	choice *adopt.CompressionStream
 }

@@ -78,6 +78,7 @@ func (c *serverCall) fixCompressorLocked(first *protocol.Reply) string {
 	// A status alone may come from the deadline's timer, while the handler is choosing.
 	if statusAlone := first.End && first.Message == nil; !statusAlone {
 		x.compressor = c.replyCompressorLocked()
+		x.chosen = x.chosen || x.choice != nil && x.choice.Chosen() != ""
 	}
 	if x.choice != nil {
 		x.choice.Fix()
@@ -129,6 +130,6 @@ func SetCompressor(ctx context.Context, name string) error {
 		return errors.New("the compressor cannot change once the header is sent")
 	}
 	x := c.more()
-	x.compressor, x.choice = compressor, nil
+	x.compressor, x.choice, x.chosen = compressor, nil, true
 	return nil
 }

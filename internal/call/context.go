@@ -11,6 +11,8 @@ import (
 
 	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/codec"
+	"github.com/godwit/godwit/internal/protocol"
+	"github.com/godwit/godwit/internal/stream"
 )
 
 // A callContext is a call as a context. Its metadata and its signal are made only
@@ -197,4 +199,12 @@ func Draining(ctx context.Context) <-chan struct{} {
 		return c.stream.Link().Draining
 	}
 	return nil
+}
+
+// Carrier returns the exchange and the link of the call of ctx, or nils if ctx belongs to no call.
+func Carrier(ctx context.Context) (protocol.Exchange, *stream.Link) {
+	if c := fromContext(ctx); c != nil {
+		return c.exchange, c.stream.Link()
+	}
+	return nil, nil
 }

@@ -68,6 +68,11 @@ func (s *Server) Services() map[string]grpc.ServiceInfo {
 	return services
 }
 
+// Start tells a protocol what has been registered.
+func (s *Server) Start(p protocol.Routed) error {
+	return p.Start(slices.Collect(maps.Keys(s.services)), s.methods)
+}
+
 // splitMethod splits "/package.Service/Method".
 func splitMethod(name string) (service, method string, ok bool) {
 	slash := strings.LastIndexByte(name, '/')

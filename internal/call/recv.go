@@ -94,7 +94,11 @@ func (c *serverCall) decode(message protocol.Message, m any, badMessageIsInvalid
 		data, owner = plain.Bytes(), nil
 	}
 	if err := codec.Decode(c.codec, data, owner, m); err != nil {
-		return 0, c.badMessage("grpc: failed to unmarshal the received message: "+err.Error(), badMessageIsInvalid)
+		text := err.Error()
+		if _, whole := errors.AsType[*protocol.BadRequestError](err); !whole {
+			text = "grpc: failed to unmarshal the received message: " + text
+		}
+		return 0, c.badMessage(text, badMessageIsInvalid)
 	}
 	return len(data), nil
 }

@@ -56,7 +56,7 @@ func (s *Server) serveGRPC(st stream.Server) {
 	c := &serverCall{server: s, stream: st}
 	if c.grpc.Accept(st, &req) {
 		c.exchange = &c.grpc
-		c.serve(&req, s.codecFor(&req, true))
+		c.serve(&req, s.codecFor(&req, protocol.GRPC))
 	}
 }
 
@@ -65,10 +65,16 @@ func (s *Server) serveWeb(p protocol.Server, st stream.Server) {
 		st.Reset(stream.ProtocolError)
 		return
 	}
-	req, exchange := p.Accept(withContinue(st), s.methods)
-	if exchange != nil {
-		c := &serverCall{server: s, stream: st, exchange: exchange}
-		c.serve(&req, s.codecFor(&req, false))
+	c := &serverCall{server: s, stream: st}
+	req, exchange := p.Accept(c.withCompression(withContinue(st)), s.methods)
+	if exchange == nil {
+		return
+	}
+	c.exchange = exchange
+	if coder, ok := exchange.(protocol.Coder); ok {
+		c.serve(&req, coder.Codec())
+	} else {
+		c.serve(&req, s.codecFor(&req, exchange.Protocol()))
 	}
 }
 
@@ -83,22 +89,20 @@ func hasForbiddenAuthority(st stream.Server) bool {
 }
 
 // codecFor falls back to protobuf for a codec it does not know, as grpc-go does.
-func (s *Server) codecFor(req *protocol.Request, isGRPC bool) codec.Codec {
+func (s *Server) codecFor(req *protocol.Request, name protocol.Name) codec.Codec {
 	forced := s.config.Codec
 	switch {
 	case req.Codec == "" || req.Codec == "proto":
 		return s.protoCodec()
-	case forced != nil && (isGRPC || req.Codec != "json" || forced.Name() == "json"):
+	case forced != nil && (name == protocol.GRPC || req.Codec != "json" || forced.Name() == "json"):
 		// A forced binary codec is not meant for the JSON of browsers and curl.
 		return forced
 	}
 	switch c := codec.Registered(req.Codec); {
 	case c != nil:
 		return c
-	case req.Codec != "json" || s.config.JSON == nil:
+	case req.Codec != "json" || s.config.JSON[name] == nil:
 		return s.protoCodec()
-	case req.ProtoNames:
-		return s.config.JSONProtoNames
 	}
-	return s.config.JSON
+	return s.config.JSON[name]
 }

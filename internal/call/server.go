@@ -43,8 +43,11 @@ type Config struct {
 
 	// Protocols are offered, in order, each request that is not gRPC.
 	Protocols []protocol.Server
-	// The JSON codecs, if set, serve unless the user registered another.
-	JSON, JSONProtoNames codec.Codec
+	// Each protocol's JSON codec, if set, serves unless the user registered another.
+	JSON [protocol.Count]codec.Codec
+	// CompressFrom, if positive, is the size from which a web protocol's response is
+	// compressed for Accept-Encoding alone.
+	CompressFrom int
 	// Fallback gets the requests that none claims. Without it they are refused
 	// as bad gRPC.
 	Fallback stream.Handler

@@ -15,28 +15,33 @@ import (
 // MaxJSONDepth bounds the nesting of a JSON message.
 const MaxJSONDepth = 1000
 
-var (
-	// JSON is protobuf's canonical JSON mapping. Unknown fields are dropped, so
-	// that a newer peer can be understood, as it can in the binary encoding.
-	JSON Codec = &jsonCodec{}
-	// JSONProtoNames is JSON written with proto field names and default values.
-	JSONProtoNames Codec = &jsonCodec{options: protoNames}
+// JSON is protobuf's canonical JSON mapping. Unknown fields are dropped, so that a
+// newer peer can be understood, as it can in the binary encoding.
+var JSON = NewJSON(JSONOptions{})
 
-	jsonBatched           = &jsonCodec{decoding: fastpb.Options{Batch: true}}
-	jsonProtoNamesBatched = &jsonCodec{options: protoNames, decoding: fastpb.Options{Batch: true}}
+// JSONOptions are the choices that the mapping leaves open.
+type JSONOptions struct {
+	jsonwire.Style
+	RejectUnknown bool
+}
 
-	protoNames = protojson.MarshalOptions{UseProtoNames: true, EmitUnpopulated: true}
-)
+// NewJSON returns a JSON codec.
+func NewJSON(options JSONOptions) Codec {
+	batched := &jsonCodec{options: options, decoding: fastpb.Options{Batch: true}}
+	batched.batched = batched
+	return &jsonCodec{options: options, batched: batched}
+}
 
 type jsonCodec struct {
-	options  protojson.MarshalOptions
+	options  JSONOptions
 	decoding fastpb.Options
+	batched  *jsonCodec
 }
 
 func (*jsonCodec) Name() string { return "json" }
 
 func (c *jsonCodec) Marshal(message any) (*buffer.Buf, error) {
-	m := asProto(message)
+	m := AsProto(message)
 	if m == nil {
 		return nil, fmt.Errorf("json: failed to marshal, message is %T, want proto.Message", message)
 	}
@@ -45,7 +50,7 @@ func (c *jsonCodec) Marshal(message any) (*buffer.Buf, error) {
 	}
 	out := buffer.Get(1024)
 	room := out.Spare()
-	data, err := c.options.MarshalAppend(room[:0], m)
+	data, err := c.options.Protojson().MarshalAppend(room[:0], m)
 	if err != nil {
 		out.Free()
 		return nil, err
@@ -66,7 +71,7 @@ func (c *jsonCodec) translate(m proto.Message) *buffer.Buf {
 	}
 	defer wire.Free()
 	out := buffer.Get(1024 + 2*wire.Len())
-	data, ok := plan.AppendJSON(out.Spare()[:0], wire.Bytes(), c.options.UseProtoNames)
+	data, ok := plan.AppendJSON(out.Spare()[:0], wire.Bytes(), c.options.Style)
 	if !ok {
 		out.Free()
 		return nil
@@ -92,7 +97,7 @@ func (c *jsonCodec) untranslate(data []byte, m proto.Message) bool {
 }
 
 func (c *jsonCodec) Unmarshal(data []byte, message any) error {
-	m := asProto(message)
+	m := AsProto(message)
 	if m == nil {
 		return fmt.Errorf("json: failed to unmarshal, message is %T, want proto.Message", message)
 	}
@@ -102,7 +107,7 @@ func (c *jsonCodec) Unmarshal(data []byte, message any) error {
 	if c.untranslate(data, m) {
 		return nil
 	}
-	options := protojson.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: MaxJSONDepth}
+	options := protojson.UnmarshalOptions{DiscardUnknown: !c.options.RejectUnknown, RecursionLimit: MaxJSONDepth}
 	if err := options.Unmarshal(data, m); err != nil {
 		return nameJSONField(err, data)
 	}

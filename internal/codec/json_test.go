@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/godwit/godwit/internal/codec"
+	"github.com/godwit/godwit/internal/codec/jsonwire"
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/flexpb"
 )
@@ -58,7 +59,7 @@ func TestJSONOfGeneratedMessagesIsProtojsons(t *testing.T) {
 		&errdetails.ErrorInfo{Metadata: map[string]string{"b": "2", "a": "1", "c": ""}},
 		&errdetails.RetryInfo{RetryDelay: &durationpb.Duration{Seconds: 3}},
 	} {
-		for c, options := range map[codec.Codec]protojson.MarshalOptions{codec.JSON: {}, codec.JSONProtoNames: {UseProtoNames: true, EmitUnpopulated: true}} {
+		for c, options := range map[codec.Codec]protojson.MarshalOptions{codec.JSON: {}, codec.NewJSON(codec.JSONOptions{Style: jsonwire.Style{ProtoNames: true, Defaults: true}}): {UseProtoNames: true, EmitUnpopulated: true}} {
 			out, err := c.Marshal(m)
 			text, _ := options.Marshal(m)
 			if err != nil || strings.ReplaceAll(string(out.Bytes()), " ", "") != strings.ReplaceAll(string(text), " ", "") {

@@ -17,7 +17,7 @@ func Decode(c Codec, data []byte, owner *buffer.Buf, message any) error {
 	if !ok || len(data) < buffer.MinFitted || owner == nil {
 		return c.Unmarshal(data, message)
 	}
-	m := asProto(message)
+	m := AsProto(message)
 	if m == nil {
 		return c.Unmarshal(data, message)
 	}
@@ -47,7 +47,7 @@ var gapped Codec = &gapCodec{}
 type gapCodec struct{ protoCodec }
 
 func (c *gapCodec) Marshal(message any) (*buffer.Buf, error) {
-	m := asProto(message)
+	m := AsProto(message)
 	if m == nil {
 		return c.protoCodec.Marshal(message)
 	}

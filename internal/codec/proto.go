@@ -23,13 +23,11 @@ var (
 // Batched returns the form of a built-in codec that decodes into slabs. A user's
 // codec allocates as it likes, and is returned as it is.
 func Batched(c Codec) Codec {
-	switch c {
-	case Proto:
+	if c == Proto {
 		return protoBatched
-	case JSON:
-		return jsonBatched
-	case JSONProtoNames:
-		return jsonProtoNamesBatched
+	}
+	if json, ok := c.(*jsonCodec); ok {
+		return json.batched
 	}
 	return c
 }
@@ -52,7 +50,7 @@ type protoCodec struct{ options fastpb.Options }
 func (*protoCodec) Name() string { return "proto" }
 
 func (*protoCodec) Marshal(message any) (*buffer.Buf, error) {
-	m := asProto(message)
+	m := AsProto(message)
 	if m == nil {
 		return nil, fmt.Errorf("proto: failed to marshal, message is %T, want proto.Message", message)
 	}
@@ -60,7 +58,7 @@ func (*protoCodec) Marshal(message any) (*buffer.Buf, error) {
 }
 
 func (c *protoCodec) Unmarshal(data []byte, message any) error {
-	m := asProto(message)
+	m := AsProto(message)
 	if m == nil {
 		return fmt.Errorf("failed to unmarshal, message is %T, want proto.Message", message)
 	}
@@ -77,8 +75,8 @@ func (c *protoCodec) optionsFor(m proto.Message) fastpb.Options {
 	return options
 }
 
-// asProto returns a message of either protobuf API as a proto.Message, or nil.
-func asProto(message any) proto.Message {
+// AsProto returns a message of either protobuf API as a proto.Message, or nil.
+func AsProto(message any) proto.Message {
 	switch m := message.(type) {
 	case proto.Message:
 		return m

@@ -1,21 +1,30 @@
-// Package host lets a transport in a package of its own, such as HTTP/3, obey a
-// godwit.Server's limits and take part in its stops, with no public API between
-// them. It knows neither the server nor any transport.
+// Package host joins a godwit.Server to what has a package of its own, with no public
+// API between them. HTTP/3 obeys the server's limits and takes part in its stops, and
+// REST becomes one of its protocols. The package knows neither the server nor those.
 package host
 
 import (
 	"context"
 	"net/http"
 	"time"
+
+	"github.com/godwit/godwit/internal/protocol"
 )
 
 // Of returns the Host of a *godwit.Server. Package godwit sets it as it starts,
 // and the argument is an http.Handler because that package imports this one.
 var Of func(server http.Handler) Host
 
+// RESTOption returns a godwit.ServerOption that adds the protocol which newREST makes.
+// It has to be joined with godwit.Protocols(), which links the code that every web
+// protocol needs. Package godwit sets it as it starts.
+var RESTOption func(newREST func(protocol.Host) protocol.Routed) any
+
 // A Host is a server as an outside transport sees it.
 type Host struct {
 	Limits Limits
+	// Start comes before the transport serves. Its error says why the server cannot.
+	Start func() error
 	// Stopped is closed once the server has stopped.
 	Stopped <-chan struct{}
 	// Enrol makes the server's stops cover a connection. It reports false if a

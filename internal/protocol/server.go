@@ -41,6 +41,10 @@ const (
 	GRPCWeb
 	Connect
 	Twirp
+	REST
+
+	// Count is the number of protocols.
+	Count
 )
 
 // A Server is the serving side of a protocol.
@@ -58,9 +62,6 @@ type Request struct {
 	Method string // "/package.Service/Method"
 	// Codec is the content subtype in lower case; "" means protobuf.
 	Codec string
-	// ProtoNames asks the built-in JSON codec for proto field names and default
-	// values, as Twirp has them.
-	ProtoNames bool
 	// Compression names the compressor of request messages, or is "".
 	Compression string
 	// Accept lists the compressors the client takes, separated by commas.

@@ -142,6 +142,7 @@ type Link struct {
 	TLS           *tls.ConnectionState // nil in plaintext
 	Peer          *quota.Peer          // nil if the server has no limits
 	HTTPMajor     int                  // 1, 2 or 3; the lean transport counts as 2
+	Lean          bool                 // The transport is lean.
 	// Draining is closed when the server wants the connection's streams to end.
 	Draining <-chan struct{}
 	// CostlyWatch says that Watch is dear enough to put off until a handler

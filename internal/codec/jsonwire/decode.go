@@ -250,7 +250,7 @@ func (d *decoder) numericBits(kind protoreflect.Kind) (uint64, bool) {
 
 func (d *decoder) special(t protoreflect.MessageType) bool {
 	n, m := valueLen(d.text), t.New().Interface()
-	err := protojson.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxDepth}.Unmarshal(d.text[:n], m)
+	err := protojson.UnmarshalOptions{RecursionLimit: maxDepth}.Unmarshal(d.text[:n], m)
 	if d.text = d.text[n:]; err != nil {
 		return false
 	}

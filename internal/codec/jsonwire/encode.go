@@ -12,17 +12,26 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// AppendJSON appends the JSON of an encoded message, whose maps are in order. With
-// protoNames it writes as protojson does with UseProtoNames and EmitUnpopulated.
-func (p *Plan) AppendJSON(out, wire []byte, protoNames bool) ([]byte, bool) {
-	e := encoder{out: out, protoNames: protoNames}
+// A Style is a way to write JSON. The zero value is the canonical one.
+type Style struct {
+	ProtoNames, Defaults, EnumNumbers bool
+}
+
+// Protojson returns the options with which protojson writes in the style.
+func (s Style) Protojson() protojson.MarshalOptions {
+	return protojson.MarshalOptions{UseProtoNames: s.ProtoNames, EmitUnpopulated: s.Defaults, UseEnumNumbers: s.EnumNumbers}
+}
+
+// AppendJSON appends the JSON of an encoded message, whose maps are in order.
+func (p *Plan) AppendJSON(out, wire []byte, style Style) ([]byte, bool) {
+	e := encoder{out: out, style: style}
 	ok := e.message(p, wire, 0)
 	return e.out, ok
 }
 
 type encoder struct {
-	out        []byte
-	protoNames bool
+	out   []byte
+	style Style
 }
 
 // A span is where a field's records lie in a message, one after the other.
@@ -54,7 +63,7 @@ func (e *encoder) message(p *Plan, wire []byte, depth int) bool {
 	if p.special != nil {
 		return e.special(p.special, wire)
 	}
-	if len(wire) == 0 && !e.protoNames {
+	if len(wire) == 0 && !e.style.Defaults {
 		e.out = append(e.out, "{}"...)
 		return true
 	}
@@ -69,21 +78,30 @@ func (e *encoder) message(p *Plan, wire []byte, depth int) bool {
 	for i := range p.fields {
 		f, records := &p.fields[i], wire[spans[i].start:spans[i].end]
 		switch {
-		case e.protoNames && (len(records) > 0 || f.unset != ""):
-			e.out = append(e.out, f.protoKey...)
-		case len(records) > 0:
-			e.out = append(e.out, f.jsonKey...)
-		default:
+		case len(records) == 0 && (!e.style.Defaults || f.unset == ""):
 			continue
+		case e.style.ProtoNames:
+			e.out = append(e.out, f.protoKey...)
+		default:
+			e.out = append(e.out, f.jsonKey...)
 		}
 		if len(records) == 0 {
-			e.out = append(append(e.out, f.unset...), ',')
+			e.unset(f)
 		} else if !e.field(f, records, depth) {
 			return false
 		}
 	}
 	e.close('}')
 	return true
+}
+
+// unset writes what stands for a field that is not set, and a comma.
+func (e *encoder) unset(f *field) {
+	if e.style.EnumNumbers && f.kind == protoreflect.EnumKind && f.unset[0] == '"' {
+		e.out = append(e.out, "0,"...)
+		return
+	}
+	e.out = append(append(e.out, f.unset...), ',')
 }
 
 // close ends an object or array, each of whose members has a comma after it.
@@ -179,12 +197,12 @@ func (e *encoder) value(f *field, wire []byte, wireType protowire.Type, depth in
 	case protoreflect.BytesKind:
 		e.out = append(base64.StdEncoding.AppendEncode(append(e.out, '"'), data), '"')
 	default:
-		e.out = appendNumeric(e.out, f, bits)
+		e.out = appendNumeric(e.out, f, bits, e.style.EnumNumbers)
 	}
 	return wire[n:], ok
 }
 
-func appendNumeric(out []byte, f *field, bits uint64) []byte {
+func appendNumeric(out []byte, f *field, bits uint64, enumNumbers bool) []byte {
 	switch f.kind {
 	case protoreflect.BoolKind:
 		return strconv.AppendBool(out, bits != 0)
@@ -203,7 +221,7 @@ func appendNumeric(out []byte, f *field, bits uint64) []byte {
 	case protoreflect.Sint64Kind:
 		return append(strconv.AppendInt(append(out, '"'), protowire.DecodeZigZag(bits), 10), '"')
 	case protoreflect.EnumKind:
-		if named := f.enum.ByNumber(protoreflect.EnumNumber(bits)); named != nil {
+		if named := f.enum.ByNumber(protoreflect.EnumNumber(bits)); named != nil && !enumNumbers {
 			return append(append(append(out, '"'), named.Name()...), '"')
 		}
 	}
@@ -215,7 +233,7 @@ func (e *encoder) special(t protoreflect.MessageType, wire []byte) bool {
 	if proto.Unmarshal(wire, m) != nil {
 		return false
 	}
-	out, err := protojson.MarshalOptions{UseProtoNames: e.protoNames, EmitUnpopulated: e.protoNames}.MarshalAppend(e.out, m)
+	out, err := e.style.Protojson().MarshalAppend(e.out, m)
 	e.out = out
 	return err == nil
 }

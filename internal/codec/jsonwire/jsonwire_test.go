@@ -81,7 +81,7 @@ var odd = []string{
 func checkText(t *testing.T, text []byte) bool {
 	t.Helper()
 	want, got := newKinds(), newKinds()
-	err := protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(text, want)
+	err := protojson.Unmarshal(text, want) // Nothing unknown is translated, so a strict codec can use it too.
 	wire, ok := kindsPlan().AppendWire(nil, text)
 	if ok && (err != nil || proto.Unmarshal(wire, got) != nil || !bytes.Equal(encode(t, got), encode(t, want))) {
 		t.Fatalf("%s:\n got %v\nwant %v, %v", text, got, want, err)
@@ -106,12 +106,13 @@ func checkMessage(t *testing.T, m proto.Message) (translated bool) {
 		}
 		return out.String()
 	}
-	for _, protoNames := range []bool{false, true} {
-		got, ok := kindsPlan().AppendJSON(nil, encode(t, m), protoNames)
+	for choices := range 8 {
+		style := Style{ProtoNames: choices&1 != 0, Defaults: choices&2 != 0, EnumNumbers: choices&4 != 0}
+		got, ok := kindsPlan().AppendJSON(nil, encode(t, m), style)
 		if !ok {
 			return false
 		}
-		want, err := protojson.MarshalOptions{UseProtoNames: protoNames, EmitUnpopulated: protoNames}.Marshal(m)
+		want, err := style.Protojson().Marshal(m)
 		if err != nil || compact(got) != compact(want) {
 			t.Fatalf("\n got %s\nwant %s, %v", got, want, err)
 		}
@@ -174,7 +175,7 @@ func FuzzAgreesWithProtojson(f *testing.F) {
 	f.Add([]byte("\x1a\x01a\xf8\x7f\x01\xaa\x01\x00")) // a known number of the wrong type, and an unknown one
 	f.Fuzz(func(t *testing.T, data []byte) {
 		checkText(t, data)
-		if text, ok := kindsPlan().AppendJSON(nil, data, false); ok && !json.Valid(text) {
+		if text, ok := kindsPlan().AppendJSON(nil, data, Style{}); ok && !json.Valid(text) {
 			t.Errorf("wrote %s", text)
 		}
 		if m := newKinds(); proto.Unmarshal(data, m) == nil {

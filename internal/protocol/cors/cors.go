@@ -23,6 +23,8 @@ var varyOrigin = stream.Field{Name: "vary", Value: "Origin"}
 // A Policy is a set of allowed origins.
 type Policy struct {
 	origins map[string]bool
+	// AnyOrigin allows every other origin too, without cookies.
+	AnyOrigin bool
 }
 
 // NewPolicy returns the policy that allows origins, such as "https://app.example".
@@ -46,9 +48,26 @@ func NewPolicy(origins []string) (*Policy, error) {
 	return p, nil
 }
 
+// anyOrigin is how a response allows them all. Browsers then refuse it to a request with cookies.
+const anyOrigin = "*"
+
+// allowed returns what a response allows for a request's origin: that, anyOrigin or "".
+func (p *Policy) allowed(origin string) string {
+	switch {
+	case p.origins[origin]:
+		return origin
+	case p.AnyOrigin && origin != "":
+		return anyOrigin
+	}
+	return ""
+}
+
 // grant returns the fields that let origin read a response. Cookies are allowed
-// because every origin was named.
+// only to an origin that was named.
 func grant(origin string) []stream.Field {
+	if origin == anyOrigin {
+		return []stream.Field{{Name: "access-control-allow-origin", Value: origin}}
+	}
 	return []stream.Field{
 		{Name: "access-control-allow-origin", Value: origin},
 		{Name: "access-control-allow-credentials", Value: "true"},
@@ -73,9 +92,15 @@ func (p *preflight) Claims(head *stream.Head, methods protocol.Methods) bool {
 func (p *preflight) Accept(s stream.Server, _ protocol.Methods) (protocol.Request, protocol.Exchange) {
 	request := s.Request()
 	answer := stream.Batch{End: true}
-	if origin := request.Get("origin"); p.policy.origins[origin] {
-		fields := append(grant(origin),
-			stream.Field{Name: "access-control-allow-methods", Value: "GET, POST"},
+	origin := request.Get("origin")
+	if allowed := p.policy.allowed(origin); allowed != "" {
+		// REST has further methods, and answers 405 itself for a wrong one.
+		methods := "GET, POST"
+		if asked := request.Get("access-control-request-method"); asked != http.MethodGet && asked != http.MethodPost {
+			methods += ", " + asked
+		}
+		fields := append(grant(allowed),
+			stream.Field{Name: "access-control-allow-methods", Value: methods},
 			stream.Field{Name: "access-control-max-age", Value: maxAge},
 			stream.Field{Name: "vary", Value: "Origin, Access-Control-Request-Method, Access-Control-Request-Headers"})
 		// Any header can be metadata, so a trusted origin may send what it asks to.
@@ -103,7 +128,7 @@ type wrapped struct {
 
 func (w *wrapped) Accept(s stream.Server, methods protocol.Methods) (protocol.Request, protocol.Exchange) {
 	request := s.Request()
-	if origin := request.Get("origin"); w.policy.origins[origin] {
+	if origin := w.policy.allowed(request.Get("origin")); origin != "" {
 		s = &markedStream{s, origin}
 	} else if request.Method == http.MethodGet {
 		s = &markedStream{s, ""} // a cache must not give this answer to an allowed origin

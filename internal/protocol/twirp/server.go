@@ -72,7 +72,7 @@ func (p *Server) Claims(head *stream.Head, methods protocol.Methods) bool {
 
 // Accept implements protocol.Server.
 func (p *Server) Accept(s stream.Server, methods protocol.Methods) (protocol.Request, protocol.Exchange) {
-	req := protocol.Request{ProtoNames: true, BadMessageIsInvalid: true}
+	req := protocol.Request{BadMessageIsInvalid: true}
 	if refusal := p.parse(s.Request(), methods, &req); refusal != nil {
 		_ = refusal.Send(s) // a client that left needs no answer
 		return req, nil

@@ -45,8 +45,7 @@ var longAgo = time.Unix(1, 0)
 // Config is what a Conn serves, and its limits. A zero limit means none.
 type Config struct {
 	Handler stream.Handler
-	// Takes reports whether Handler can answer a request without trailers, and
-	// without net/http's own types.
+	// Takes reports whether Handler can answer a request without net/http's own types.
 	Takes                  func(*stream.Head) bool
 	HeaderTimeout, MaxIdle time.Duration
 	MaxHeaderBytes         int

@@ -19,7 +19,7 @@ const (
 	other                  // anything else, valid or not
 )
 
-var starts = [...]string{"POST /", "GET /", "OPTIONS /"}
+var starts = [...]string{"POST /", "GET /", "OPTIONS /", "PUT /", "PATCH /", "DELETE /"}
 
 // findHead returns the length of the head that data starts with. It puts the
 // field names in lower case, which changes no request's meaning.
@@ -100,12 +100,14 @@ func parseHead(text string, head *stream.Head) (length int64, ok bool) {
 	}
 }
 
-// plainTarget reports whether a request's target is a path with nothing to
-// unescape, and perhaps a query.
+// plainTarget reports whether a request's target is a path that net/http would
+// leave as it is, and perhaps a query.
 func plainTarget(target string) bool {
 	path, query, _ := strings.Cut(target, "?")
-	for _, c := range []byte(path) {
-		if letter := c | 0x20; (letter < 'a' || letter > 'z') && (c < '-' || c > '9') && c != '_' { // with "-./" before the digits
+	for i, c := range []byte(path) {
+		letter := c | 0x20
+		usual := 'a' <= letter && letter <= 'z' || '-' <= c && c <= '9' // with "-./" before the digits
+		if !usual && strings.IndexByte("_:,@~+=", c) < 0 && !isEscape(path[i:]) {
 			return false
 		}
 	}
@@ -115,4 +117,9 @@ func plainTarget(target string) bool {
 		}
 	}
 	return path != ""
+}
+
+// isEscape reports whether text starts with a percent sign and two hexadecimal digits.
+func isEscape(text string) bool {
+	return len(text) >= 3 && text[0] == '%' && strings.Trim(text[1:3], "0123456789abcdefABCDEF") == ""
 }

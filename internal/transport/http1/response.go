@@ -63,12 +63,12 @@ func (r *request) write(b stream.Batch) error {
 	}
 	var after string
 	if r.chunked {
-		const endOfChunk, lastChunk = "\r\n", "0\r\n\r\n"
+		const endOfChunk = "\r\n"
 		if len(data) > 0 {
 			out, after = append(strconv.AppendInt(out, int64(len(data)), 16), "\r\n"...), endOfChunk
 		}
 		if b.End {
-			after += lastChunk
+			after += lastChunk(b.Trailers)
 		}
 	}
 	if len(data) <= maxCopied {
@@ -85,6 +85,16 @@ func (r *request) write(b stream.Batch) error {
 		return err
 	}
 	return r.account.Write(r.conn.socket, b.Data.Bytes(), b.End)
+}
+
+func lastChunk(trailers []stream.Field) string {
+	text := "0\r\n"
+	for _, f := range trailers {
+		if httpguts.ValidHeaderFieldName(f.Name) && httpguts.ValidHeaderFieldValue(f.Value) {
+			text += http.CanonicalHeaderKey(f.Name) + ": " + f.Value + "\r\n"
+		}
+	}
+	return text + "\r\n"
 }
 
 // appendHead also reports whether the body must go in chunks. It leaves out

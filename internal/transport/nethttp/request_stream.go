@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -63,7 +64,7 @@ func (s *requestStream) init(w http.ResponseWriter, r *http.Request, link *strea
 	s.w, s.r, s.link = w, r, link
 	s.head = stream.Head{Method: r.Method, Scheme: "http", Authority: r.Host, Path: r.RequestURI}
 	if r.RequestURI != r.URL.Path || r.URL.RawQuery != "" { // middleware may have changed the URL
-		s.head.Path = r.URL.RequestURI()
+		s.head.Path = requestTarget(r.URL)
 	}
 	if r.TLS != nil {
 		s.head.Scheme = "https"
@@ -72,6 +73,19 @@ func (s *requestStream) init(w http.ResponseWriter, r *http.Request, link *strea
 	if r.Body == nil || r.Body == http.NoBody {
 		s.recvErr, s.complete = io.EOF, true
 	}
+}
+
+// requestTarget is u.RequestURI with the path's own escapes. Package url escapes a path
+// afresh if it has a byte that should have been escaped, which turns "%2F" into a slash.
+func requestTarget(u *url.URL) string {
+	plain, err := url.PathUnescape(u.RawPath)
+	if u.RawPath == "" || err != nil || plain != u.Path {
+		return u.RequestURI()
+	}
+	if u.RawQuery == "" && !u.ForceQuery {
+		return u.RawPath
+	}
+	return u.RawPath + "?" + u.RawQuery
 }
 
 func (s *requestStream) serve(handler stream.Handler) {
