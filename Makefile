@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 .DEFAULT_GOAL := help
 
-MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod examples/*/go.mod)) conformance/codec
+MODULES := . $(patsubst %/go.mod,%,$(wildcard */go.mod examples/*/go.mod)) conformance/codec conformance/rest
 TESTFLAGS ?=
 FUZZTIME ?= 10s
 SOAKTIME ?= 20m
@@ -39,6 +39,7 @@ lint: ## Run golangci-lint on every module
 conformance: ## Install the outside peers, then run the conformance suites
 	conformance/install-peers.sh
 	go -C conformance test $(TESTFLAGS) work
+	go -C conformance/rest test $(TESTFLAGS) work
 
 .PHONY: bench
 bench: ## Measure Godwit beside the other stacks

@@ -50,6 +50,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newServeCommand(),
 		newCallCommand(),
+		newOpenAPICommand(),
 		newLoadCommand(),
 		newReportCommand(),
 		newCompareCommand(),

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/tls"
+	_ "embed"
 	"errors"
 	"fmt"
 	"net"
@@ -19,7 +20,15 @@ import (
 	"github.com/godwit/godwit/cmd/internal/load/textfile"
 	"github.com/godwit/godwit/http3"
 	"github.com/godwit/godwit/internal/demo"
+	"github.com/godwit/godwit/rest"
 )
+
+// restRules are apart from the demo's schemas, which other languages' servers compile too.
+//
+//go:embed serve_rules.yaml
+var restRules []byte
+
+const openAPIPath = "/openapi.json"
 
 type serveFlags struct {
 	listen, pprof       string
@@ -34,7 +43,7 @@ func newServeCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run an echo server to try and to measure",
 		Long: `Serve godwit.echo.v1.Echo, flex.FlexService, health and reflection on one port,
-over gRPC, gRPC-Web, Connect, Twirp and the lean transport.
+over gRPC, gRPC-Web, Connect, Twirp, REST and the lean transport.
 
 The first line of standard output is the address. SIGINT or SIGTERM lets the
 calls under way finish; a second signal ends the process at once.`,
@@ -92,7 +101,10 @@ func (f *serveFlags) run(cmd *cobra.Command, _ []string) error {
 }
 
 func newDemoServer(secure *tls.Config) (*godwit.Server, *health.Server) {
-	options := []godwit.ServerOption{godwit.Protocols(godwit.GRPCWeb, godwit.Connect, godwit.Twirp, godwit.Lean)}
+	options := []godwit.ServerOption{
+		godwit.Protocols(godwit.GRPCWeb, godwit.Connect, godwit.Twirp, godwit.Lean),
+		rest.ServerOption(rest.ServiceConfig(restRules), rest.OpenAPI(openAPIPath, "godwit serve", buildVersion())),
+	}
 	if secure != nil {
 		options = append(options, godwit.TLSConfig(secure))
 	}

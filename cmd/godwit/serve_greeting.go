@@ -32,9 +32,11 @@ func (f *serveFlags) greeting(listening, profiles net.Addr) string {
 	}
 
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s\n\nCall it with gRPC, or with Connect:\n", address)
+	fmt.Fprintf(&text, "%s\n\nCall it with gRPC, Connect or REST:\n", address)
 	fmt.Fprintf(&text, "  %s %s %s -d %s\n", strings.Join(call, " "), shellWord(target), method, data)
 	fmt.Fprintf(&text, "  %s -H 'Content-Type: application/json' -d %s %s\n", strings.Join(curl, " "), data, shellWord(scheme+"://"+host+"/"+method))
+	fmt.Fprintf(&text, "  %s %s\n", strings.Join(curl, " "), shellWord(scheme+"://"+host+"/v1/echo/hello"))
+	fmt.Fprintf(&text, "Its OpenAPI document is at %s.\n", openAPIPath)
 	if f.http3 {
 		fmt.Fprintf(&text, "Over HTTP/3:\n  %s --http 3 %s %s -d %s\n", strings.Join(call, " "), shellWord(target), method, data)
 	}

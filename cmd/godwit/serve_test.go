@@ -109,9 +109,9 @@ func TestServePrintsCommandsThatWork(t *testing.T) {
 		args     []string
 		commands int
 	}{
-		"plaintext":             {nil, 2},
-		"unix socket":           {[]string{"--listen", "unix:" + filepath.Join(sockets, "it's here")}, 2},
-		"mutual TLS and HTTP/3": {[]string{"--cert", marked, "--key", id.KeyFile, "--client-ca", marked, "--http3"}, 3},
+		"plaintext":             {nil, 3},
+		"unix socket":           {[]string{"--listen", "unix:" + filepath.Join(sockets, "it's here")}, 3},
+		"mutual TLS and HTTP/3": {[]string{"--cert", marked, "--key", id.KeyFile, "--client-ca", marked, "--http3"}, 4},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := startServe(t, c.args...)

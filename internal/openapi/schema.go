@@ -26,7 +26,7 @@ type schema struct {
 	AnyOf                []*schema         `json:"anyOf,omitempty"`
 	Items                *schema           `json:"items,omitempty"`
 	Properties           properties        `json:"properties,omitempty"`
-	AdditionalProperties *schema           `json:"additionalProperties,omitempty"`
+	AdditionalProperties any               `json:"additionalProperties,omitempty"` // a *schema, or true
 	Required             []string          `json:"required,omitempty"`
 }
 
@@ -177,13 +177,13 @@ func (w *writer) wellKnown(message protoreflect.MessageDescriptor) *schema {
 	case "google.protobuf.Empty":
 		return &schema{Type: "object"}
 	case "google.protobuf.Struct":
-		return &schema{Type: "object", AdditionalProperties: new(schema)}
+		return &schema{Type: "object", AdditionalProperties: true}
 	case "google.protobuf.ListValue":
 		return &schema{Type: "array", Items: new(schema)}
 	case "google.protobuf.Value":
 		return new(schema)
 	case "google.protobuf.Any":
-		return &schema{Type: "object", Properties: properties{{"@type", &schema{Type: "string"}}}, AdditionalProperties: new(schema)}
+		return &schema{Type: "object", Properties: properties{{"@type", &schema{Type: "string"}}}, AdditionalProperties: true}
 	}
 	return nil
 }

@@ -91,6 +91,10 @@ func (e *exchange) decodeBody(body []byte, request protoreflect.Message) error {
 // in the JSON of parent.
 func (e *exchange) decodeField(body []byte, parent protoreflect.Message, field protoreflect.FieldDescriptor) error {
 	if isBlank(body) {
+		if field.HasPresence() { // Like a message, it is then set and empty.
+			field = fieldOf(parent, field)
+			parent.Set(field, parent.NewField(field))
+		}
 		return nil
 	}
 	// Otherwise the body could close its value and go on to set other fields.
