@@ -8,7 +8,8 @@ FLAGS ?=
 .NOTPARALLEL:
 
 BINARIES := compare replay godwit dropin grpcgo connectgo twirp drpc grpccpp \
-	godwit-vt grpcgo-vt connectgo-vt drpc-vt godwit-minimal grpcgo-minimal connectgo-minimal
+	godwit-vt grpcgo-vt connectgo-vt drpc-vt godwit-minimal grpcgo-minimal connectgo-minimal \
+	restcall godwitrest gateway vanguard
 
 $(SUITES): bin/compare
 	bin/compare compare suites/$@.yaml --output results/$@ $(FLAGS)
@@ -16,6 +17,7 @@ $(SUITES): bin/compare
 # These are the generators of some scenarios, whichever contestants are chosen.
 headline: bin/grpcgo bin/replay
 dropin collector: bin/replay
+protocols: bin/restcall
 
 default: headline dropin
 
@@ -34,8 +36,8 @@ generate:
 bin/compare: FORCE
 	cd .. && go build -o bench/$@ ./cmd/godwit
 
-bin/replay: FORCE
-	go build -o $@ ./replay
+bin/replay bin/restcall: FORCE
+	go build -o $@ ./$(@F)
 
 bin/%-vt: FORCE
 	go build -tags vtproto -o $@ ./contestants/$*

@@ -52,6 +52,13 @@ alias_messages drpcpb
 shop="module=$module,Mshop.proto=$module/internal/gen/shoppb"
 protoc -I protos --go_out=. "--go_opt=$shop" \
 	--go-grpc_out=. "--go-grpc_opt=$shop,require_unimplemented_servers=false" shop.proto
+# The REST rows' stubs are apart, so that no other row links the annotations.
+front="$shop,Mstorefront.proto=$module/internal/gen/storefrontpb"
+mkdir -p internal/gen/gateway
+go -C .. run ./internal/test/googleapis >"$tools/googleapis.binpb"
+protoc -I protos "--descriptor_set_in=$tools/googleapis.binpb" --go_out=. "--go_opt=$front" \
+	--go-grpc_out=. "--go-grpc_opt=$front,require_unimplemented_servers=false" \
+	--grpc-gateway_out=internal/gen/gateway "--grpc-gateway_opt=${front#*,},paths=source_relative,standalone=true" storefront.proto
 # Twirp's plugin takes its package name from the .proto file alone.
 mkdir -p internal/gen/twirp
 for name in echo flex; do

@@ -55,6 +55,9 @@ protocols:
   - {scenario: Twirp HTTP/1.1, against: Twirp, no-worse: true}
   - {name: as an http.Handler, scenario: "*", of: Godwit as http.Handler, against: connect-go, no-worse: true}
   - {name: "as an http.Handler, Twirp", scenario: Twirp HTTP/1.1, of: Godwit as http.Handler, against: Twirp, no-worse: true}
+  - {scenario: REST GET, of: Godwit REST, against: grpc-gateway, at-least: 4}
+  - {scenario: REST POST, of: Godwit REST, against: grpc-gateway, at-least: 4}
+  - {name: REST against vanguard, scenario: REST*, of: Godwit REST, against: vanguard, at-least: 1}
   - {scenario: ordinary route, against: net/http, no-worse: true}
 
 client:

@@ -1,4 +1,5 @@
-# Server CPU per call on each protocol, with the complex message.
+# Server CPU per call on each protocol, with the complex message. The REST rows get an
+# order by its path and a query, and post the list message.
 dir: ..
 rounds: 5
 warmup: 200ms
@@ -40,6 +41,25 @@ contestants:
     build: make bin/godwit
     start: bin/godwit serve --listen ${address} --pprof ${pprof} --tls --http3
     client: bin/godwit call --address ${address} --tls --http3
+  - name: grpc-gateway
+    build: make bin/gateway
+    start: bin/gateway serve --listen ${address} --pprof ${pprof}
+  - name: grpc-gateway without gRPC
+    build: make bin/gateway
+    start: bin/gateway serve --listen ${address} --pprof ${pprof} --direct
+  - name: vanguard
+    build: make bin/vanguard
+    start: bin/vanguard serve --listen ${address} --pprof ${pprof}
+  - name: Godwit REST
+    build: make bin/godwitrest
+    start: bin/godwitrest serve --listen ${address} --pprof ${pprof}
+
+x-rest: &rest
+  contestants: [grpc-gateway, Godwit REST, vanguard, grpc-gateway without gRPC]
+  generator: client
+  client: >-
+    bin/restcall call --call rest --address ${address} --concurrency ${concurrency}
+    --warmup ${warmup} --duration ${duration}
 
 x-client: &client >-
   --call ${call} --request ${request} --connections ${connections} --concurrency ${concurrency}
@@ -74,6 +94,12 @@ scenarios:
     contestants: [Twirp, Godwit, Godwit as http.Handler]
     rounds: 8
     load: {protocol: twirp, http: "1.1", connections: 60}
+  - name: REST GET
+    <<: *rest
+  - name: REST POST
+    <<: *rest
+    client-args: --post
+    duration: 1s # so that the 60 calls in flight at either end are a small share
   - name: ordinary route
     # A Twirp request is a plain POST, and under /route a plain handler returns its body.
     contestants: [net/http, Godwit]

@@ -157,7 +157,7 @@ func TestServeSpeaksEveryProtocol(t *testing.T) {
 		t.Errorf("gzip: %v", err)
 	}
 
-	url := strings.TrimPrefix(s.commands(t, 3)[2], "go tool pprof ")
+	url := strings.TrimPrefix(s.commands(t, 4)[3], "go tool pprof ")
 	response, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(strings.TrimSuffix(url, "profile") + "heap")
 	if err != nil {
 		t.Fatal(err)

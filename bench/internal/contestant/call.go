@@ -14,7 +14,7 @@ import (
 
 var (
 	address     = flag.String("address", "", "server to call; with none, one runs in this process")
-	method      = flag.String("call", "godwit.echo.v1.Echo/Unary", "method to call, or godwit.echo.v1.Echo/Bidi, flex.FlexService/NormalRPC or shop.v1.Orders/List")
+	method      = flag.String("call", "godwit.echo.v1.Echo/Unary", "method to call, or godwit.echo.v1.Echo/Bidi, flex.FlexService/NormalRPC, shop.v1.Orders/List or rest")
 	requestFile = flag.String("request", "", "file holding the request in binary protobuf; with none it is empty")
 	connections = flag.Int("connections", 1, "connections")
 	concurrency = flag.Int("concurrency", 1, "callers, dealt to the connections in turn")

@@ -42,7 +42,9 @@ type Client struct {
 	Flex func(context.Context, *pb.FlexRequest) (*pb.FlexReply, error)
 	Bidi func(context.Context) (Stream, error) // nil where no suite needs it
 	// List fetches and checks a page of the corpus. It is nil where no suite needs it.
-	List  func(context.Context) error
+	List func(context.Context) error
+	// REST makes and checks one call of the REST rows. Only their generator has it.
+	REST  func(context.Context) error
 	Close func() error
 	// Check, if not nil, is asked after the first call whether the connection
 	// is of the kind that was to be measured.
@@ -94,6 +96,9 @@ func run(stack Stack) error {
 		if err := serveProfiles(*pprofAddress); err != nil {
 			return err
 		}
+	}
+	if os.Args[1] == "call" && stack.Dial == nil || stack.Serve == nil && (os.Args[1] == "serve" || *address == "") {
+		return errors.New("this program is only a server, or only a client")
 	}
 	if os.Args[1] == "call" {
 		return call(stack)

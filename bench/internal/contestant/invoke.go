@@ -45,6 +45,8 @@ func newInvoker(method, file string) (invoke invoker, size int, err error) {
 		}, len(body), proto.Unmarshal(body, request)
 	case "shop.v1.Orders.List":
 		return list, 0, nil
+	case "rest":
+		return callREST, 0, nil
 	case "godwit.echo.v1.Echo.Bidi":
 		if *concurrency != 1 || *redial {
 			return nil, 0, errors.New("--call: Bidi is one stream, so it takes neither --concurrency nor --redial")
@@ -60,6 +62,13 @@ func list(ctx context.Context, client Client, _ bool) error {
 		return errors.New("this contestant's client has no shop.v1.Orders")
 	}
 	return client.List(ctx)
+}
+
+func callREST(ctx context.Context, client Client, _ bool) error {
+	if client.REST == nil {
+		return errors.New("this contestant's client has no REST")
+	}
+	return client.REST(ctx)
 }
 
 // streaming keeps one stream as full as flow control allows, and counts each
