@@ -124,16 +124,14 @@ func TestErrorWriterAnswersEveryEarlyFailure(t *testing.T) {
 
 func TestAHookThatPanicsCostsOneRequest(t *testing.T) {
 	match := func(string) (string, bool) { panic("match") }
-	eachWay(t, func(t *testing.T, start way) {
-		write := rest.ErrorWriter(func(http.ResponseWriter, *http.Request, int, *status.Status) { panic("write") })
-		if strings.HasSuffix(t.Name(), "under_Serve") {
-			return // There a panic ends the process, as it does in grpc-go.
-		}
-		s := start(t, quiet, terse(write, rest.OutgoingHeaderMatcher(match)), reflectMetadata)
+	write := rest.ErrorWriter(func(http.ResponseWriter, *http.Request, int, *status.Status) { panic("write") })
+	// Under Serve a panic ends the process, as it does in grpc-go.
+	for _, name := range []string{"HTTP1", "HTTP2", "HTTP3"} {
+		s := ways[name](t, quiet, terse(write, rest.OutgoingHeaderMatcher(match)), reflectMetadata)
 		s.call("GET /absent", "").mentions(http.StatusInternalServerError, "panicked")
 		s.call("GET /v1/titles/t", "").mentions(http.StatusInternalServerError, "panicked")
 		s.call("GET /v1/watch", "").is(http.StatusOK, "")
-	})
+	}
 	s := overHTTP1(t, quiet, terse(rest.IncomingHeaderMatcher(match)), reflectMetadata)
 	s.call("GET /v1/titles/t", "").mentions(http.StatusInternalServerError, "panicked")
 	s.call("GET /v1/titles/t", "", "A-Bin: AA").mentions(http.StatusInternalServerError, "panicked")

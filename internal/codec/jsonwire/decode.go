@@ -84,7 +84,7 @@ func (d *decoder) members(opening, closing byte, member func() bool) bool {
 
 func (d *decoder) message(p *Plan, depth int) bool {
 	if p.special != nil {
-		return d.special(p.special)
+		return p.timestamp && d.timestamp() || d.special(p.special)
 	}
 	var (
 		seen   [maxFields / 64]uint64

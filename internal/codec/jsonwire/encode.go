@@ -61,7 +61,7 @@ func (p *Plan) locate(wire []byte, spans []span) bool {
 
 func (e *encoder) message(p *Plan, wire []byte, depth int) bool {
 	if p.special != nil {
-		return e.special(p.special, wire)
+		return p.timestamp && e.timestamp(wire) || e.special(p.special, wire)
 	}
 	if len(wire) == 0 && !e.style.Defaults {
 		e.out = append(e.out, "{}"...)

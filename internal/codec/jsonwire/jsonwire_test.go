@@ -156,6 +156,24 @@ func TestFloatsAreWrittenAsProtojsonWritesThem(t *testing.T) {
 	}
 }
 
+func TestTimestampsAreReadAndWrittenAsByProtojson(t *testing.T) {
+	times := []string{
+		"0000-12-31T23:59:59Z", "0001-01-01T00:00:00Z", "9999-12-31T23:59:59.999999999Z", "1970-01-01T00:00:00Z", "1969-12-31T23:59:59.5Z",
+		"2020-01-02T3:04:05.1234567891Z", "2020-01-02T03:04:05,1Z", "2020-01-02T03:04:05.Z", "2020-01-02T03:04:05+01:00", "2020-02-30T00:00:00Z",
+	}
+	for digits := range 11 {
+		times = append(times, "2020-01-02T03:04:05."+strings.Repeat("0", digits)+"1Z", "2020-01-02T03:04:05.1"+strings.Repeat("0", digits)+"Z")
+	}
+	for _, text := range times {
+		checkText(t, []byte(`{"time":"`+text+`"}`))
+	}
+	for _, invalid := range []*timestamppb.Timestamp{{Seconds: maxSeconds + 1}, {Seconds: minSeconds - 1}, {Nanos: -1}, {Nanos: 1e9}} {
+		if new(encoder).timestamp(encode(t, invalid)) {
+			t.Errorf("%v was written", invalid)
+		}
+	}
+}
+
 func TestSomeTypesHaveNoPlan(t *testing.T) {
 	if compile(schema().ByName("Loose")) != nil {
 		t.Error("a type that holds a google.protobuf.Value has a plan")

@@ -30,7 +30,8 @@ type Plan struct {
 	byNumber map[protowire.Number]*field
 	// special is set for the well-known types with a JSON form of their own, such
 	// as Timestamp. protojson translates their values one by one.
-	special protoreflect.MessageType
+	special   protoreflect.MessageType
+	timestamp bool // The special type is that one.
 }
 
 type field struct {
@@ -109,7 +110,7 @@ func specialPlan(md protoreflect.MessageDescriptor) *Plan {
 	case "google/protobuf/any.proto", "google/protobuf/duration.proto", "google/protobuf/field_mask.proto",
 		"google/protobuf/timestamp.proto", "google/protobuf/wrappers.proto":
 		if t, err := protoregistry.GlobalTypes.FindMessageByName(md.FullName()); err == nil {
-			return &Plan{special: t}
+			return &Plan{special: t, timestamp: md.Name() == "Timestamp"}
 		}
 	}
 	return nil // Struct and its kin would only be slower for a trip through the wire format
