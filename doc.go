@@ -3,7 +3,7 @@
 // In a program written for grpc-go, replace server.Serve(l) with [Serve](server, l)
 // and grpc.NewClient with [NewClientConn]. Its types, options and libraries stay as
 // they are. With [Protocols] and [HTTPHandler] the same port also answers gRPC-Web,
-// Connect, Twirp and ordinary HTTP routes.
+// Connect, Twirp and ordinary HTTP routes, and package rest adds REST.
 //
 // [NewServer] and [NewClient] are the native API, whose options carry grpc-go's
 // names and meanings. grpc-go's status, codes, metadata, peer, credentials,

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/rest"
 )
 
@@ -51,6 +52,8 @@ func TestRequestsStreamAsJSONValues(t *testing.T) {
 		s := start(t, terse())
 		const want = `{"tags":["a}\"\\","b",""]}`
 		s.call("POST /v1/count", body).is(http.StatusOK, want)
+		large := strings.Repeat("a", 1<<20)
+		s.call("POST /v1/count", `{"name":"`+large+`"}{"title":"b"}`).is(http.StatusOK, `{"tags":["","b"]}`)
 		s.call("POST /v1/count", "").is(http.StatusOK, "{}")
 		s.call("POST /v1/count", `{}{"title":`).mentions(http.StatusBadRequest, "body")
 		s.call("POST /v1/count", `{}]`).mentions(http.StatusBadRequest, "body")
@@ -85,4 +88,23 @@ func TestHTTPBodyStreams(t *testing.T) {
 			t.Error("a download that failed looks whole")
 		}
 	})
+}
+
+func TestAnUnfinishedRequestCountsAgainstBufferedBytes(t *testing.T) {
+	for _, name := range []string{"HTTP1", "HTTP2"} {
+		s := ways[name](t, terse(), godwit.MaxBufferedBytes(256<<10))
+		small := `{"name":"` + strings.Repeat("a", 100<<10) + `"}`
+		s.call("POST /v1/count", strings.Repeat(small, 2)).mentions(http.StatusOK, "tags")
+
+		// The server may close the connection before the client has sent it all.
+		large := `{"name":"` + strings.Repeat("a", 3<<20) + `"}`
+		response, err := s.open("POST /v1/count", strings.NewReader(large))
+		if err != nil {
+			continue
+		}
+		response.Body.Close()
+		if response.StatusCode != http.StatusServiceUnavailable {
+			t.Errorf("%s: got status %d", name, response.StatusCode)
+		}
+	}
 }

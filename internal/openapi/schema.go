@@ -21,6 +21,7 @@ type schema struct {
 	Format               string            `json:"format,omitempty"`
 	Description          string            `json:"description,omitempty"`
 	Deprecated           bool              `json:"deprecated,omitempty"`
+	ReadOnly             bool              `json:"readOnly,omitempty"`
 	Pattern              string            `json:"pattern,omitempty"`
 	Enum                 []json.RawMessage `json:"enum,omitempty"`
 	AnyOf                []*schema         `json:"anyOf,omitempty"`
@@ -156,6 +157,7 @@ func (w *writer) property(field protoreflect.FieldDescriptor) *schema {
 		s = orNull(s)
 	}
 	s.Description, s.Deprecated = comment(field), deprecated(field)
+	s.ReadOnly = behaves(field, annotations.FieldBehavior_OUTPUT_ONLY)
 	if oneof := field.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
 		s.Description = joinText(s.Description, fmt.Sprintf("At most one field of `%s` is set.", oneof.Name()))
 	}

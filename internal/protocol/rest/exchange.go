@@ -87,7 +87,7 @@ func (e *exchange) Recv(limit int) (protocol.Message, error) {
 
 func (e *exchange) recvNext(limit int) (protocol.Message, error) {
 	if e.splitter == nil {
-		e.splitter = &splitter{source: e.stream}
+		e.splitter = &splitter{source: e.stream, account: e.stream.Account()}
 	}
 	next := e.splitter.nextValue
 	if e.binding.RawBody {

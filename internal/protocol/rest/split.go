@@ -7,6 +7,7 @@ import (
 
 	"github.com/godwit/godwit/internal/buffer"
 	"github.com/godwit/godwit/internal/envelope"
+	"github.com/godwit/godwit/internal/quota"
 	"github.com/godwit/godwit/internal/stream"
 )
 
@@ -19,19 +20,36 @@ const (
 // A splitter cuts a body into the requests of a stream. What it returns is valid
 // until its next use.
 type splitter struct {
-	source stream.Receiver
-	held   *buffer.Buf
-	err    error // what follows held
+	source  stream.Receiver
+	account *quota.Account // may be nil
+	held    *buffer.Buf
+	err     error // what follows held
 }
 
 // fill waits for at least one more byte, and reports false if none will come.
 func (s *splitter) fill() bool {
-	had := s.held.Len()
-	if s.err == nil {
-		s.release()
-		s.held, s.err = s.source.Recv(s.held, had+1)
+	if s.err != nil {
+		return false
 	}
-	return s.held.Len() > had
+	s.release()
+	if s.account.RefusesMore(s.held.Len()) {
+		s.held.Free()
+		s.held, s.err = nil, stream.ErrOverloaded
+		return false
+	}
+	// A value announces no length. A transport that is given no bytes back returns all
+	// that it has at hand, and otherwise only as many as are wanted.
+	s.account.Decoded(s.held.Len())
+	var arrived *buffer.Buf
+	arrived, s.err = s.source.Recv(nil, 1)
+	more := arrived.Len() > 0
+	if s.held == nil {
+		s.held = arrived
+	} else {
+		s.held.Append(arrived.Bytes())
+		arrived.Free()
+	}
+	return more
 }
 
 func (s *splitter) release() {
