@@ -24,7 +24,7 @@ func show(server *godwit.Server, method, path, body string) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	go server.Serve(listener)
+	go func() { _ = server.Serve(listener) }() // It returns when the server stops.
 	defer server.Stop()
 
 	request, err := http.NewRequest(method, "http://"+listener.Addr().String()+path, strings.NewReader(body))
