@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -17,9 +17,9 @@ import (
 )
 
 type openAPIFlags struct {
-	proto, protoset                       string
-	importPaths, services, serviceConfigs []string
-	document                              openapi.Options
+	sources                  schema.Sources
+	services, serviceConfigs []string
+	document                 openapi.Options
 }
 
 func newOpenAPICommand() *cobra.Command {
@@ -37,10 +37,10 @@ The rules are checked as the server checks them when it starts.`,
 		RunE: f.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.proto, "proto", "", ".proto source `file`")
-	flags.StringVar(&f.protoset, "protoset", "", "descriptor set `file`; it has comments if made with --include_source_info")
-	flags.StringSliceVarP(&f.importPaths, "import-paths", "i", nil, "comma-separated import `roots` for --proto")
-	flags.StringSliceVar(&f.services, "service", nil, "full `names` of the services to describe; by default all of the file's or the set's")
+	flags.StringArrayVar(&f.sources.Protos, "proto", nil, ".proto `file`, directory or buf.yaml; may be repeated")
+	flags.StringArrayVar(&f.sources.Protosets, "protoset", nil, "descriptor set `file`, with comments if made with --include_source_info; may be repeated")
+	flags.StringSliceVarP(&f.sources.ImportPaths, "import-paths", "i", nil, "comma-separated import `roots` for --proto")
+	flags.StringSliceVar(&f.services, "service", nil, "full `names` of the services to describe; by default all of the schema's")
 	flags.StringArrayVar(&f.serviceConfigs, "service-config", nil, "YAML `file` of further rules; may be repeated")
 	flags.StringVar(&f.document.Title, "title", "", "`title` of the API; by default the services' names")
 	flags.StringVar(&f.document.Version, "api-version", "1", "`version` of the API")
@@ -50,15 +50,18 @@ The rules are checked as the server checks them when it starts.`,
 }
 
 func (f *openAPIFlags) run(cmd *cobra.Command, _ []string) error {
-	if (f.proto == "") == (f.protoset == "") {
-		return errors.New("give the schema with either --proto or --protoset")
+	if len(f.sources.Protos)+len(f.sources.Protosets) == 0 {
+		return errors.New("give the schema with --proto or --protoset")
 	}
-	if f.proto == "" && len(f.importPaths) > 0 {
+	if len(f.sources.Protos) == 0 && len(f.sources.ImportPaths) > 0 {
 		return errors.New("--import-paths needs --proto")
 	}
-	files, err := schema.FromFiles(cmd.Context(), f.proto, f.protoset, f.importPaths)
+	files, err := schema.Read(cmd.Context(), f.sources)
 	if err != nil {
 		return err
+	}
+	for _, warning := range files.Warnings() {
+		fmt.Fprintln(cmd.ErrOrStderr(), "godwit:", warning)
 	}
 	methods, err := f.methods(files)
 	if err != nil {
@@ -111,7 +114,11 @@ func (f *openAPIFlags) methods(files *schema.Schema) ([]protoreflect.MethodDescr
 	return methods, nil
 }
 
-// isImported reports whether a file is only a dependency of the one that --proto names.
+// isImported reports whether a file is only a dependency of the files that --proto
+// names. A directory or a descriptor set does not say which of its files are.
 func (f *openAPIFlags) isImported(file protoreflect.FileDescriptor) bool {
-	return f.proto != "" && !strings.HasSuffix("/"+path.Clean(filepath.ToSlash(f.proto)), "/"+file.Path())
+	mayHold := func(source string) bool {
+		return filepath.Ext(source) != ".proto" || filepath.Base(source) == path.Base(file.Path())
+	}
+	return len(f.sources.Protosets) == 0 && !slices.ContainsFunc(f.sources.Protos, mayHold)
 }

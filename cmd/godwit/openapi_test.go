@@ -62,3 +62,12 @@ func TestOpenAPIExplainsWhatItCannotDescribe(t *testing.T) {
 		}
 	}
 }
+
+func TestOpenAPIReadsAnnotations(t *testing.T) {
+	for _, source := range []string{"../../internal/test/shelfpb/shelf.proto", "../../internal/test/shelfpb"} {
+		stdout, _ := newProcess(t, "openapi", "--proto", source).start().exits(0)
+		if !strings.Contains(stdout, `"/v1/shelves/{shelvesId}/books/{booksId}:copy"`) {
+			t.Errorf("%s: got %.500s", source, stdout)
+		}
+	}
+}
