@@ -155,7 +155,7 @@ func TestDepartures(t *testing.T) {
 		{library, "GET /v1/shelves//books/b", "", http.StatusOK, http.StatusBadRequest},
 		{library, "GET /v1/shelves/%FF", "", http.StatusInternalServerError, http.StatusBadRequest},
 		{examples, "GET /v2/example/echo", "", http.StatusInternalServerError, http.StatusBadRequest}, // A required field is missing.
-		{library, "POST /v1/shelves", "{} {}", http.StatusOK, http.StatusBadRequest},                   // From 2.34 the gateway refuses it too.
+		{library, "POST /v1/shelves", "{} {}", http.StatusOK, http.StatusBadRequest},                  // From 2.34 the gateway refuses it too.
 	} {
 		r := request{line: c.line, body: c.body}
 		gateway, godwit := c.pair.gateway.play(t, r).Status, c.pair.godwit.play(t, r).Status
