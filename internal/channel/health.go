@@ -9,8 +9,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
-
-	"github.com/godwit/godwit/internal/unlinked"
 )
 
 // healthService returns the service to watch, or nil. The caller holds ch.mu.
@@ -72,16 +70,16 @@ func (sc *subConn) watchHealth(ctx context.Context, conn *Conn, service string, 
 	}
 	for waits := 0; ; {
 		report(balancer.SubConnState{ConnectivityState: connectivity.Connecting})
-		watch, err := unlinked.WatchHealth(ctx, client, service)
+		watch, err := startHealthWatch(ctx, client, service)
 		answered := false
 		for err == nil {
-			var health unlinked.Health
-			health, err = watch.Recv()
+			var health servingStatus
+			health, err = watch.next()
 			if err != nil {
 				break
 			}
 			answered = true
-			if health == unlinked.Serving {
+			if health == serving {
 				report(balancer.SubConnState{ConnectivityState: connectivity.Ready})
 			} else {
 				unhealthy(fmt.Errorf("connection active but health check failed. status=%s", health))

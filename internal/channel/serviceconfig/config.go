@@ -12,11 +12,10 @@ import (
 	"time"
 
 	"google.golang.org/grpc/balancer"
+	"google.golang.org/grpc/balancer/leastrequest"
 	"google.golang.org/grpc/balancer/pickfirst"
 	"google.golang.org/grpc/balancer/roundrobin"
 	grpcconfig "google.golang.org/grpc/serviceconfig"
-
-	"github.com/godwit/godwit/internal/channel/leastrequest"
 )
 
 // A Config is a parsed service config. Only its Throttle changes.
@@ -164,17 +163,10 @@ func (p Parser) policyName(name string) string {
 // same one: the channel keeps its balancer while the builder's name stays, and
 // hands it the new config.
 func (p Parser) builderOf(name string) balancer.Builder {
-	if p.Stock {
-		return balancer.Get(name)
-	}
-	if name == "least_request" && balancer.Get(name) == nil {
+	if !p.Stock && name == "least_request" && balancer.Get(name) == nil {
 		name = leastrequest.Name
 	}
-	builder := balancer.Get(name)
-	if builder == nil && name == leastrequest.Name {
-		return leastrequest.Builder{}
-	}
-	return builder
+	return balancer.Get(name)
 }
 
 func (p Parser) addMethod(c *Config, raw *methodJSON) error {

@@ -9,9 +9,9 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/godwit/godwit/internal/protocol"
-	"github.com/godwit/godwit/internal/unlinked"
 )
 
 // takesGet reports whether a server's unary method may be called by GET.
@@ -25,7 +25,11 @@ func freeOfSideEffects(method string) bool {
 	service, name, _ := strings.Cut(strings.TrimPrefix(method, "/"), "/")
 	descriptor, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service + "." + name))
 	m, ok := descriptor.(protoreflect.MethodDescriptor)
-	return err == nil && ok && unlinked.NoSideEffects(m)
+	if err != nil || !ok {
+		return false
+	}
+	options, _ := m.Options().(*descriptorpb.MethodOptions)
+	return options.GetIdempotencyLevel() == descriptorpb.MethodOptions_NO_SIDE_EFFECTS
 }
 
 // A getQuery is a request that is all in its URL.

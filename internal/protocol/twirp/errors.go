@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -11,7 +12,6 @@ import (
 	"github.com/godwit/godwit/internal/protocol/grpcwire"
 	"github.com/godwit/godwit/internal/protocol/unary"
 	"github.com/godwit/godwit/internal/stream"
-	"github.com/godwit/godwit/internal/unlinked"
 )
 
 type wireCode struct {
@@ -65,13 +65,24 @@ func failReply(r protocol.Reply) unary.Failure {
 	} else if r.Status.Code() <= codes.Unauthenticated {
 		code = wireCodes[r.Status.Code()]
 	}
-	f := code.failure(r.Status.Message(), unlinked.ErrorMetadata(r.Status))
+	f := code.failure(r.Status.Message(), errorMetadata(r.Status))
 	for _, field := range grpcwire.Trailers(r.Status, nil) {
 		if field.Name == grpcwire.DetailsField {
 			f.Fields = append(f.Fields, field)
 		}
 	}
 	return f
+}
+
+// errorMetadata returns the metadata of a status's first ErrorInfo.
+func errorMetadata(st *status.Status) map[string]string {
+	for _, detail := range st.Proto().GetDetails() {
+		var info errdetails.ErrorInfo
+		if detail.UnmarshalTo(&info) == nil {
+			return info.GetMetadata()
+		}
+	}
+	return nil
 }
 
 func parseCode(name string) (codes.Code, bool) {
@@ -108,8 +119,12 @@ func parseError(head *stream.Head, body []byte) *status.Status {
 			return full
 		}
 	}
-	if len(e.Meta) > 0 {
-		return unlinked.WithErrorInfo(st, e.Code, "twirp", e.Meta)
+	if len(e.Meta) == 0 {
+		return st
 	}
-	return st
+	full, err := st.WithDetails(&errdetails.ErrorInfo{Reason: e.Code, Domain: "twirp", Metadata: e.Meta})
+	if err != nil {
+		return st
+	}
+	return full
 }
