@@ -20,7 +20,7 @@ import (
 )
 
 // WithProtocol makes calls in GRPCWeb, Connect or Twirp in place of GRPC. They go
-// over HTTP/2 unless WithHTTP1 is given.
+// over HTTP/2 unless WithHTTP1 is given. With Lean it is [WithLean].
 func WithProtocol(p Protocol) DialOption {
 	return caller.OptionFunc(func(c *caller.Config) { c.Wire.Protocol = int(p) })
 }
@@ -65,13 +65,6 @@ func WithTLSConfig(config *tls.Config) DialOption {
 	return caller.OptionFunc(func(c *caller.Config) { c.Wire.TLS = config })
 }
 
-// WithLean carries gRPC calls over the lean transport, which costs less than
-// HTTP/2, to servers that enable [Lean]. A connection to any other server falls
-// back to HTTP/2 before it takes a call. [ClientConn.Snapshot] shows which is used.
-func WithLean() DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Wire.Lean = true })
-}
-
 // WithInProcess connects the client to server with no socket and no handshake.
 // Messages are still copied, and both sides' interceptors and stats handlers
 // run. The server need not be serving a listener. The client needs no transport
@@ -85,6 +78,9 @@ func WithInProcess(server *Server) DialOption {
 
 // chooseWire sets a client's protocol, transport and credentials from its options.
 func chooseWire(c *caller.Config) error {
+	if Protocol(c.Wire.Protocol) == Lean {
+		c.Wire.Protocol, c.Wire.Lean = int(GRPC), true
+	}
 	if err := checkWire(c); err != nil {
 		return err
 	}
@@ -147,10 +143,6 @@ func clientProtocol(w *caller.Wire) (protocol.Client, error) {
 			return twirp.Client{Prefix: *w.TwirpPrefix}, nil
 		}
 		return twirp.Client{Prefix: twirp.DefaultPrefix}, nil
-	case Lean:
-		return nil, errors.New("WithProtocol: lean is a transport for gRPC; use WithLean")
-	case REST:
-		return nil, errors.New("WithProtocol: REST is for servers; call them with another protocol")
 	default:
 		return nil, fmt.Errorf("WithProtocol: unknown %v", p)
 	}

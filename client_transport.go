@@ -4,21 +4,15 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"time"
 
 	"github.com/godwit/godwit/internal/caller"
 	"github.com/godwit/godwit/internal/channel"
 	"github.com/godwit/godwit/internal/stream"
 	"github.com/godwit/godwit/internal/transport/h2"
-	"github.com/godwit/godwit/internal/transport/lean"
 	"github.com/godwit/godwit/internal/transport/mux"
 	"github.com/godwit/godwit/internal/transport/nethttp"
 	"github.com/godwit/godwit/internal/transport/socket"
 )
-
-// leanPatience is how long a server that neither answers nor refuses the lean
-// preface is waited for.
-const leanPatience = 5 * time.Second
 
 // A speaker starts the chosen transport on a client's sockets.
 type speaker struct {
@@ -38,11 +32,7 @@ func (s speaker) speak(ctx context.Context, site channel.Site) (stream.Conn, err
 		return nil, err
 	}
 	if s.wire.Lean {
-		// A refusal is not remembered: it costs one more dial, and the next
-		// server at the address may be another.
-		offer, cancel := context.WithTimeout(ctx, leanWait(ctx))
-		defer cancel()
-		if conn, err := lean.Dial(offer, nc, config); err == nil {
+		if conn := offerLean(ctx, nc, config); conn != nil {
 			return conn, nil
 		}
 		if nc, err = dialMux(ctx, site); err != nil {
@@ -63,12 +53,4 @@ func dialMux(ctx context.Context, site channel.Site) (net.Conn, error) {
 		nc = socket.Exclusive(nc)
 	}
 	return nc, err
-}
-
-// leanWait leaves at least half of a connection attempt's time to HTTP/2.
-func leanWait(ctx context.Context) time.Duration {
-	if deadline, ok := ctx.Deadline(); ok {
-		return min(leanPatience, time.Until(deadline)/2)
-	}
-	return leanPatience
 }

@@ -44,6 +44,7 @@ func TestClientSpeaksLean(t *testing.T) {
 	lean, id := godwit.Protocols(godwit.Lean), testcert.New(t)
 	server, address := startClientServer(t, "127.0.0.1:0", lean)
 	clientSpeaks(t, "lean", address, godwit.WithLean(), clientPlaintext)
+	clientSpeaks(t, "lean", address, godwit.WithProtocol(godwit.Lean), clientPlaintext)
 	clientSpeaks(t, "h2", address, clientPlaintext)
 	clientSpeaks(t, "lean", "echo", godwit.WithLean(), godwit.WithInProcess(server))
 

@@ -19,7 +19,8 @@ const (
 	Connect
 	// Twirp is version 7 of the Twirp protocol, which has unary calls only.
 	Twirp
-	// Lean is Godwit's own transport for gRPC calls between Godwit peers.
+	// Lean is Godwit's own transport for gRPC calls between Godwit peers. It is
+	// frozen: it keeps working, but is no faster than GRPC, which new programs should use.
 	Lean
 	// REST is JSON at the paths that google.api.http annotations give. Package rest
 	// turns it on for a server, and no client speaks it.
