@@ -3,7 +3,9 @@ package godwit_test
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -135,4 +137,48 @@ func TestClientUsesTheProxy(t *testing.T) {
 	if strings.Contains(err.Error(), "wrong") {
 		t.Errorf("the error shows the password: %v", err)
 	}
+}
+
+// records passes on each line that a text handler writes, while there is room.
+type records chan string
+
+func (r records) Write(line []byte) (int, error) {
+	select {
+	case r <- string(line):
+	default:
+	}
+	return len(line), nil
+}
+
+func TestClientLogsWhatGoesWrongWithItsConnections(t *testing.T) {
+	logged := make(records, 1000)
+	await := func(want string) {
+		t.Helper()
+		for ctx := clientContext(t); ; {
+			select {
+			case line := <-logged:
+				if strings.Contains(line, want) && strings.Contains(line, "target=fleet:///echo") {
+					return
+				}
+			case <-ctx.Done():
+				t.Fatalf("no record has %q", want)
+			}
+		}
+	}
+	backend := startClientBackend(t, nil)
+	fleet := clientResolver(backend.address)
+	logger := slog.New(slog.NewTextHandler(logged, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	_, echo := clientDial(t, "fleet:///echo", godwit.WithResolvers(fleet), godwit.WithLogger(logger))
+	clientOK(t, clientEcho(clientContext(t), echo))
+
+	fleet.CC().ParseServiceConfig(`{"loadBalancingConfig":[]}`)
+	await(`level=WARN msg="godwit: the resolver gave an invalid service config"`)
+	fleet.CC().ReportError(errors.New("no such fleet"))
+	await(`error="no such fleet"`)
+	backend.Stop()
+	await(`msg="godwit: a connection ended" address=` + backend.address)
+	dead := clientDeadAddress(t)
+	fleet.UpdateState(clientAddresses(dead))
+	clientWant(t, clientEcho(clientContext(t), echo), codes.Unavailable, "")
+	await(`msg="godwit: a connection attempt failed" address=` + dead)
 }

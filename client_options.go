@@ -3,6 +3,7 @@ package godwit
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"math"
 	"net"
 	"slices"
@@ -96,6 +97,13 @@ func WithStatsHandler(handler stats.Handler) DialOption {
 		return badDialOption("WithStatsHandler: the handler is nil")
 	}
 	return caller.OptionFunc(func(c *caller.Config) { c.Channel.Stats = append(c.Channel.Stats, handler) })
+}
+
+// WithLogger sets where the client logs: failures to resolve or to connect, and
+// lost connections, at debug level; an invalid service config or too many pings
+// above it. The default is slog.Default.
+func WithLogger(l *slog.Logger) DialOption {
+	return caller.OptionFunc(func(c *caller.Config) { c.Channel.Logger = l })
 }
 
 // WithDefaultCallOptions adds options to every call, before its own.

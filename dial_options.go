@@ -7,6 +7,7 @@ import (
 	"github.com/godwit/godwit/internal/caller"
 	"github.com/godwit/godwit/internal/channel"
 	"github.com/godwit/godwit/internal/codec"
+	"github.com/godwit/godwit/internal/grpclogger"
 )
 
 // adoptClient puts the engine behind a new stock client. If it fails, the client is as it was.
@@ -40,6 +41,7 @@ func stockChannel(from *adopt.DialOptions, facade *adopt.Facade) channel.Config 
 	c.Parsed = &channel.ParsedTarget{Target: from.Target, Builder: from.Resolver, Authority: from.Authority}
 	c.Authority, c.UserAgent = from.FixedAuthority, from.UserAgent
 	c.Credentials, c.Bundle, c.CallCredentials = from.Creds, from.Bundle, from.CallCreds
+	c.Logger = grpclogger.New()
 	c.Stats, c.Metrics, c.Channelz = from.Stats, facade.Metrics, facade.Channelz
 
 	c.ServiceConfig, c.MaxAttempts = from.ServiceConfig, from.MaxAttempts

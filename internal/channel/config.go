@@ -1,8 +1,10 @@
 package channel
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"time"
 
@@ -30,6 +32,7 @@ type Config struct {
 	Authority       string
 	UserAgent       string
 	Stats           []stats.Handler
+	Logger          *slog.Logger // nil for slog.Default
 
 	Resolvers []resolver.Builder
 	// Parsed, if set, is what grpc-go made of the target. Service configs are
@@ -73,6 +76,13 @@ type ParsedTarget struct {
 	Target    resolver.Target
 	Builder   resolver.Builder
 	Authority string
+}
+
+// log writes a record that names the target. No lock may be held, since the
+// handler is the user's code.
+func (ch *Channel) log(level slog.Level, message string, attrs ...slog.Attr) {
+	logger := cmp.Or(ch.cfg.Logger, slog.Default())
+	logger.LogAttrs(context.Background(), level, "godwit: "+message, append(attrs, slog.String("target", ch.Target()))...)
 }
 
 func (c *Config) configParser() serviceconfig.Parser {

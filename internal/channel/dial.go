@@ -3,6 +3,7 @@ package channel
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math"
 	"net"
 	"slices"
@@ -10,7 +11,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/grpclog"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/resolver"
@@ -83,6 +83,7 @@ func (ch *Channel) dial(ctx context.Context, address resolver.Address, bundle cr
 			ch.totals.LastDialError = err.Error()
 			ch.lastFailure = err
 			ch.mu.Unlock()
+			ch.log(slog.LevelDebug, "a connection attempt failed", slog.String("address", address.Addr), slog.Any("error", err))
 		}
 		// Not wrapped: a status inside would make pickers drop waiting calls.
 		return nil, errors.New(describeFailure(err))
@@ -156,10 +157,11 @@ func (ch *Channel) heed(conn *Conn) {
 	var goAway *stream.GoAwayError
 	if errors.As(conn.Err(), &goAway) && goAway.Code == stream.EnhanceYourCalm && goAway.Debug == "too_many_pings" {
 		ch.mu.Lock()
-		defer ch.mu.Unlock()
 		// Many connections may be told at once; together they double it once.
 		ch.pingEvery = max(ch.pingEvery, 2*min(conn.pingEvery, math.MaxInt64/2))
-		grpclog.Errorf("godwit: a server closed the connection for too_many_pings; new connections ping every %v", ch.pingEvery)
+		every := ch.pingEvery
+		ch.mu.Unlock()
+		ch.log(slog.LevelError, "a server closed the connection for too_many_pings; new connections ping less often", slog.Duration("interval", every))
 	}
 }
 

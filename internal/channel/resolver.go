@@ -3,6 +3,7 @@ package channel
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -137,6 +138,9 @@ func (l *resolverLink) NewAddress(addresses []resolver.Address) {
 }
 
 func (l *resolverLink) ReportError(cause error) {
+	if !closed(l.stop) {
+		l.session.ch.log(slog.LevelDebug, "the resolver failed", slog.Any("error", cause))
+	}
 	_ = l.deliver(func() error {
 		s := l.session
 		p, _ := s.adopt(nil)
@@ -149,6 +153,7 @@ func (l *resolverLink) ReportError(cause error) {
 func (l *resolverLink) ParseServiceConfig(text string) *grpcconfig.ParseResult {
 	config, err := l.session.ch.cfg.configParser().Parse(text)
 	if err != nil {
+		l.session.ch.log(slog.LevelWarn, "the resolver gave an invalid service config", slog.Any("error", err))
 		return &grpcconfig.ParseResult{Err: err}
 	}
 	return &grpcconfig.ParseResult{Config: config}

@@ -2,6 +2,7 @@ package channel
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 
 	"google.golang.org/grpc/peer"
@@ -53,6 +54,9 @@ func (ch *Channel) report(conn *Conn, announced chan<- struct{}) {
 	ch.conns = slices.DeleteFunc(slices.Clone(ch.conns), func(other *Conn) bool { return other == conn })
 	ch.totals.count(last)
 	ch.mu.Unlock()
+	if ch.ctx.Err() == nil {
+		ch.log(slog.LevelDebug, "a connection ended", slog.String("address", conn.address.Addr), slog.Any("error", conn.Err()))
+	}
 	for _, handler := range ch.cfg.Stats {
 		handler.HandleConn(ctx, &stats.ConnEnd{Client: true})
 	}
