@@ -45,6 +45,7 @@ func NewServer(options ...ServerOption) *Server {
 func newServer(o serverOptions, r *roster) *Server {
 	s := &Server{roster: r, options: o}
 	config := s.options.call
+	config.Activity = &r.activity
 	s.ledger = quota.NewLedger(s.options.limits)
 	s.connConfig = s.options.conn.WithDefaults()
 	if s.options.http1 {

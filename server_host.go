@@ -21,7 +21,7 @@ func init() {
 	}
 }
 
-// host returns what package http3 needs of the server.
+// host returns what packages http3 and debugpage need of the server.
 func (s *Server) host() host.Host {
 	// The windows are those of the options, since the defaults that HTTP/2 derives
 	// from them do not suit QUIC.
@@ -35,9 +35,10 @@ func (s *Server) host() host.Host {
 			MaxIdle:           max(given.MaxIdle, 0), MaxAge: max(given.MaxAge, 0), MaxAgeGrace: max(given.MaxAgeGrace, 0),
 			KeepaliveTime: given.Time, KeepaliveTimeout: max(given.Timeout, 0),
 		},
-		Start:   s.start,
-		Stopped: s.stopped,
-		Enrol:   s.enrolGuest,
+		Start:    s.start,
+		Stopped:  s.stopped,
+		Enrol:    s.enrolGuest,
+		Activity: &s.activity,
 	}
 }
 

@@ -7,13 +7,15 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/godwit/godwit/internal/activity"
 	"github.com/godwit/godwit/internal/worker"
 )
 
 // A roster is the listeners and connections that one stop ends and one snapshot
 // shows. The Servers that were made from one *grpc.Server share theirs.
 type roster struct {
-	workers *worker.Pool
+	workers  *worker.Pool
+	activity activity.Switch
 
 	draining chan struct{} // closed by a graceful stop
 	drained  sync.Once

@@ -1,5 +1,6 @@
-// Package debugpage shows the snapshots of a program's servers and clients as a
-// web page, in place of grpc-go's channelz. Importing it registers nothing.
+// Package debugpage shows a program's servers and clients as a web page, in place
+// of grpc-go's channelz: which methods are busy, failing or slow, which calls have
+// run longest, and every connection. Importing it registers nothing.
 //
 // The page shows peers' addresses and has no authentication of its own, so serve
 // it on a private address or behind your own.
@@ -13,17 +14,28 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/internal/activity"
+	"github.com/godwit/godwit/internal/host"
 )
 
-// maxRows bounds the connections listed for one server or client.
-const maxRows = 500
+// These bound the connections and the methods listed for one server or client.
+const (
+	maxRows    = 500
+	maxMethods = 200
+)
 
 //go:embed page.html
 var pageHTML string
 
-var page = template.Must(template.New("page").Funcs(template.FuncMap{"busiest": busiest}).Parse(pageHTML))
+var page = template.Must(template.New("page").Funcs(template.FuncMap{
+	"busiest": busiest,
+	"first":   func(methods []activity.Method) []activity.Method { return methods[:min(len(methods), maxMethods)] },
+	"percent": func(part, whole int64) float64 { return 100 * float64(part) / float64(whole) },
+	"short":   short,
+}).Parse(pageHTML))
 
 // A Page is an [http.Handler] that shows the servers and clients added to it, in
 // that order. The zero Page is empty and ready. It is safe for concurrent use.
@@ -32,19 +44,32 @@ type Page struct {
 	entries []*entry
 }
 
+// A view is what the template is given.
+type view struct {
+	Drawn   time.Time
+	Entries []*entry
+}
+
 // An entry has a server or a client.
 type entry struct {
 	Name   string
 	Server *godwit.Server
+	Board  *activity.Board // the server's
 	Client *godwit.ClientConn
 }
 
-// AddServer shows server under name, until remove is called.
+// AddServer shows server under name, until remove is called. Meanwhile the server
+// counts and times its calls, which costs each a little.
 func (p *Page) AddServer(name string, server *godwit.Server) (remove func()) {
 	if server == nil {
 		panic("debugpage: AddServer: the server is nil")
 	}
-	return p.add(&entry{Name: name, Server: server})
+	board, stop := host.Of(server).Activity.Watch()
+	unlist := p.add(&entry{Name: name, Server: server, Board: board})
+	return func() {
+		unlist()
+		stop()
+	}
 }
 
 // AddClient shows client under name, until remove is called.
@@ -78,7 +103,7 @@ func (p *Page) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mu.Unlock()
 
 	var html bytes.Buffer
-	if err := page.Execute(&html, entries); err != nil {
+	if err := page.Execute(&html, view{time.Now(), entries}); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
@@ -95,4 +120,13 @@ func busiest(conns []godwit.ConnSnapshot) []godwit.ConnSnapshot {
 		return cmp.Or(cmp.Compare(b.QueuedBytes, a.QueuedBytes), cmp.Compare(b.Streams, a.Streams), cmp.Compare(b.TotalStreams, a.TotalStreams))
 	})
 	return conns[:min(len(conns), maxRows)]
+}
+
+// short rounds a time to three significant digits.
+func short(d time.Duration) time.Duration {
+	unit := time.Duration(1)
+	for d/unit >= 1000 {
+		unit *= 10
+	}
+	return d.Round(unit)
 }

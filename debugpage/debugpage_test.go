@@ -12,7 +12,10 @@ import (
 	"time"
 
 	"golang.org/x/net/http2"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/debugpage"
@@ -86,6 +89,48 @@ func TestPageShowsServersAndClients(t *testing.T) {
 	want(t, request(&page, http.MethodGet).Body.String(), "No server or client")
 	if w := request(&page, http.MethodPost); w.Code != http.StatusMethodNotAllowed {
 		t.Errorf("POST got status %d", w.Code)
+	}
+}
+
+func TestPageShowsBusyFailingAndLongCalls(t *testing.T) {
+	refuse := func(any, grpc.ServerStream) error { return status.Error(codes.NotFound, "no such thing") }
+	server := godwit.NewServer(godwit.UnknownServiceHandler(refuse))
+	demo.Register(server)
+	defer server.Stop()
+	var page debugpage.Page
+	page.AddServer("api", server)
+	want(t, request(&page, http.MethodGet).Body.String(), "No calls in the last", "Drawn at <time")
+
+	client, err := godwit.NewClient("api", godwit.WithInProcess(server))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	open, err := echopb.NewEchoClient(client).Bidi(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := open.Send(&echopb.Message{}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := open.Recv(); err != nil {
+		t.Fatal(err)
+	}
+	for i := range 3 {
+		err := client.Invoke(t.Context(), fmt.Sprint("/made.Up/Name", i), &echopb.Message{}, &echopb.Message{})
+		if status.Code(err) != codes.NotFound {
+			t.Fatal(err)
+		}
+	}
+	// A call is counted just after its status has been sent.
+	html := ""
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(html, "3 NotFound") && time.Now().Before(deadline); {
+		html = request(&page, http.MethodGet).Body.String()
+	}
+	want(t, html, `<td>(unregistered methods)<td class="n">0<td class="n">3`, `<td class="n bad">100%<td>3 NotFound`,
+		`Running for`+"\n<tr><td>"+echopb.Echo_Bidi_FullMethodName, `<td class="bad">NotFound`)
+	if strings.Contains(html, "made.Up") {
+		t.Error("a client's made-up names are kept")
 	}
 }
 

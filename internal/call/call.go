@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/godwit/godwit/internal/activity"
 	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/observe"
@@ -111,6 +112,7 @@ func (c *serverCall) observe(req *protocol.Request) {
 		began        time.Time
 		room         [2]observe.Observation
 		observations []observe.Observation
+		listed       *activity.Call
 	)
 	tallied := false
 	err := errPanicked // unless run returns
@@ -121,6 +123,9 @@ func (c *serverCall) observe(req *protocol.Request) {
 		}
 		if tallied {
 			c.server.config.Tally.End(err)
+		}
+		if listed != nil {
+			listed.End(status.Code(err))
 		}
 		if !began.IsZero() {
 			defer c.recoverFromStats()
@@ -145,6 +150,9 @@ func (c *serverCall) observe(req *protocol.Request) {
 	}
 	c.server.config.Tally.Begin()
 	tallied = true
+	if board := c.server.config.Activity.Board(); board != nil {
+		listed = c.list(board)
+	}
 	err = c.run(req)
 }
 

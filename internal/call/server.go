@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/tap"
 
+	"github.com/godwit/godwit/internal/activity"
 	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/observe"
@@ -29,6 +30,8 @@ type Config struct {
 	Codec   codec.Codec        // used whatever the request names
 	Logger  *slog.Logger
 	Crash   bool // a panic ends the process
+	// Activity, if set and on, is told of every call that has a handler.
+	Activity *activity.Switch
 
 	// These come only from a stock server.
 	Tap                      tap.ServerInHandle

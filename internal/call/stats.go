@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/stats"
 
+	"github.com/godwit/godwit/internal/activity"
 	"github.com/godwit/godwit/internal/envelope"
 	"github.com/godwit/godwit/internal/observe"
 	"github.com/godwit/godwit/internal/protocol"
@@ -53,6 +54,15 @@ func (c *serverCall) description() observe.Call {
 		call.Head = c.stream.Request()
 	}
 	return call
+}
+
+// list puts the call on a debug page's board.
+func (c *serverCall) list(board *activity.Board) *activity.Call {
+	name := c.name
+	if c.method == c.server.unknown {
+		name = activity.Unregistered
+	}
+	return board.Begin(name, c.stream.Link().Remote)
 }
 
 func (c *serverCall) statsInHeader(req *protocol.Request) {

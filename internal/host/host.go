@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/godwit/godwit/internal/activity"
 	"github.com/godwit/godwit/internal/protocol"
 )
 
@@ -30,6 +31,8 @@ type Host struct {
 	// Enrol makes the server's stops cover a connection. It reports false if a
 	// stop has begun.
 	Enrol func(Conn) (Enrolment, bool)
+	// Activity is turned on by a debug page.
+	Activity *activity.Switch
 }
 
 // Limits are a server's settings for each connection. A zero duration turns its
