@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"google.golang.org/grpc"
+
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 // Every option of grpc-go's is in one of these lists. Before adding a name, see
@@ -62,7 +64,7 @@ func TestEveryOptionOfGRPCGoIsClassified(t *testing.T) {
 
 func TestTheGuideNamesTheOptionsThatGoUnused(t *testing.T) {
 	guide, err := os.ReadFile("../../../docs/migration.md")
-	must(t, err)
+	fixture.OK(t, err)
 	for name := range strings.FieldsSeq(tuning) {
 		if !strings.Contains(string(guide), name+"`") {
 			t.Errorf("the guide does not mention %s", name)
@@ -73,13 +75,13 @@ func TestTheGuideNamesTheOptionsThatGoUnused(t *testing.T) {
 // optionsIn returns the exported functions of a package that make server or dial options.
 func optionsIn(t *testing.T, dir string) (names []string) {
 	paths, err := filepath.Glob(filepath.Join(dir, "*.go"))
-	must(t, err)
+	fixture.OK(t, err)
 	for _, path := range paths {
 		if strings.HasSuffix(path, "_test.go") {
 			continue
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
-		must(t, err)
+		fixture.OK(t, err)
 		for _, declaration := range file.Decls {
 			if f, ok := declaration.(*ast.FuncDecl); ok && f.Recv == nil && f.Name.IsExported() && makesOption(f) {
 				names = append(names, f.Name.Name)

@@ -25,6 +25,7 @@ import (
 	"google.golang.org/grpc/stats"
 
 	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 // A clientSetup is what both grpc-go's and the native API can be given.
@@ -103,7 +104,7 @@ func openNative(t *testing.T, target string, setup clientSetup) client {
 		options = append(options, option.native)
 	}
 	conn, err := godwit.NewClient(target, options...)
-	must(t, err)
+	fixture.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
@@ -147,9 +148,9 @@ func TestCloseFromACallback(t *testing.T) {
 					_ = conn.Close()
 					close(closed)
 				})))
-				_ = echo(patient(t), conn)
+				_ = echo(fixture.Context(t), conn)
 				s.Stop()
-				await(t, closed, "Close")
+				fixture.Await(t, closed, "Close")
 				equal(t, "the state", conn.GetState(), connectivity.Shutdown)
 			})
 		})
@@ -165,8 +166,8 @@ func TestCloseAgainFromTheConnEndThatCloseCauses(t *testing.T) {
 				nested <- conn.Close()
 			}
 		}}})
-		must(t, echo(patient(t), conn))
-		await(t, background(func() { _ = conn.Close() }), "Close")
+		fixture.OK(t, echo(fixture.Context(t), conn))
+		fixture.Await(t, background(func() { _ = conn.Close() }), "Close")
 		equal(t, "ConnEnd came before Close returned", len(nested), 1)
 	})
 }
@@ -184,8 +185,8 @@ func TestCloseDoesNotWaitForEverForAReader(t *testing.T) {
 			t.Cleanup(func() { _ = socket.Close() })
 			return deafConn{socket}, err
 		}})
-		must(t, echo(patient(t), conn))
-		await(t, background(func() { _ = conn.Close() }), "Close")
+		fixture.OK(t, echo(fixture.Context(t), conn))
+		fixture.Await(t, background(func() { _ = conn.Close() }), "Close")
 	})
 }
 
@@ -207,12 +208,12 @@ func TestAnInterceptorMayChooseAnotherConnection(t *testing.T) {
 		dead := "passthrough:///" + deadAddress(t)
 		onGodwitsClients(t, func(t *testing.T, open opener) {
 			conn := open(t, dead, reroute)
-			must(t, echo(patient(t), conn))
-			must(t, echoStream(patient(t), conn))
+			fixture.OK(t, echo(fixture.Context(t), conn))
+			fixture.OK(t, echoStream(fixture.Context(t), conn))
 		})
-		err := echo(patient(t), openWith(grpc.NewClient)(t, dead, reroute))
+		err := echo(fixture.Context(t), openWith(grpc.NewClient)(t, dead, reroute))
 		if _, stock := godwit.ClientOf(other); stock != nil {
-			must(t, err)
+			fixture.OK(t, err)
 		} else {
 			wantError(t, err, "make both with Godwit")
 		}
@@ -240,25 +241,25 @@ func TestPlugInsAreGivenWhatGRPCGoGivesThem(t *testing.T) {
 				},
 			},
 		})
-		must(t, echo(t.Context(), conn))
+		fixture.OK(t, echo(t.Context(), conn))
 		equal(t, "the address's metadata", strings.Join((<-seen)["tenant"], ","), "a")
 		if authority := reflect.ValueOf(*header).FieldByName("Authority"); authority.IsValid() { // It came in version 1.85.
 			equal(t, "OutHeader.Authority", authority.String(), "orders")
 		}
 		_, hasPeer := peer.FromContext(asked)
 		equal(t, "the credentials have a peer", hasPeer, true)
-		await(t, attempt.Done(), "the attempt's context to end")
-		await(t, asked.Done(), "the credentials' context to end")
+		fixture.Await(t, attempt.Done(), "the attempt's context to end")
+		fixture.Await(t, asked.Done(), "the credentials' context to end")
 		equal(t, "the connection's context before Close", connection.Err(), nil)
-		must(t, conn.Close())
-		await(t, connection.Done(), "the connection's context to end")
+		fixture.OK(t, conn.Close())
+		fixture.Await(t, connection.Done(), "the connection's context to end")
 	})
 }
 
 func TestCredentialsThatSayNothingOfSecurityMayCarryTokens(t *testing.T) {
 	onEveryClient(t, func(t *testing.T, open opener) {
 		silent := shaking(func(raw net.Conn) (net.Conn, error) { return raw, nil })
-		must(t, echo(patient(t), open(t, stockTarget(t), clientSetup{creds: silent, bearer: bearer{name: "token", secure: true}})))
+		fixture.OK(t, echo(fixture.Context(t), open(t, stockTarget(t), clientSetup{creds: silent, bearer: bearer{name: "token", secure: true}})))
 	})
 }
 
@@ -267,7 +268,7 @@ func TestConnectBuildsTheResolver(t *testing.T) {
 		for range 20 {
 			r := resolving("test")
 			open(t, "test:///echo", clientSetup{resolver: r}).Connect()
-			must(t, r.CC().ParseServiceConfig("{}").Err)
+			fixture.OK(t, r.CC().ParseServiceConfig("{}").Err)
 		}
 	})
 }
@@ -280,10 +281,10 @@ func (alias) Scheme() string { return "alias" }
 func TestAResolverMayPassOnUnixAddresses(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "s")
 	l, err := net.Listen("unix", path)
-	must(t, err)
+	fixture.OK(t, err)
 	startOn(t, (*grpc.Server).Serve, newStock(), l)
 	onEveryClient(t, func(t *testing.T, open opener) {
-		must(t, echo(patient(t), open(t, "alias://"+path, clientSetup{resolver: alias{resolver.Get("unix")}})))
+		fixture.OK(t, echo(fixture.Context(t), open(t, "alias://"+path, clientSetup{resolver: alias{resolver.Get("unix")}})))
 	})
 }
 
@@ -305,18 +306,18 @@ func TestTheLastGoodConfigOutlivesIdleness(t *testing.T) {
 		r := &configSource{countedResolver: resolving("test"), address: start(t, (*grpc.Server).Serve, newStock())}
 		r.config.Store(`{"methodConfig":[{"name":[{}],"maxRequestMessageBytes":100}]}`)
 		conn := open(t, "test:///echo", clientSetup{resolver: r, idle: 20 * time.Millisecond})
-		must(t, echo(patient(t), conn))
+		fixture.OK(t, echo(fixture.Context(t), conn))
 		r.config.Store(`{"methodConfig":"oops"}`)
 		awaitState(t, conn, connectivity.Idle)
-		must(t, echo(patient(t), conn))
-		wantCode(t, echoBytes(patient(t), conn, 200), codes.ResourceExhausted)
+		fixture.OK(t, echo(fixture.Context(t), conn))
+		wantCode(t, echoBytes(fixture.Context(t), conn, 200), codes.ResourceExhausted)
 	})
 }
 
 func TestStatusCodesInAConfigMayHaveAnyCase(t *testing.T) {
 	config := `{"methodConfig":[{"name":[{}],"hedgingPolicy":{"maxAttempts":2,"hedgingDelay":"60s","nonFatalStatusCodes":["unavailable"]}}]}`
 	onEveryClient(t, func(t *testing.T, open opener) {
-		must(t, echo(patient(t), open(t, stockTarget(t), clientSetup{config: config})))
+		fixture.OK(t, echo(fixture.Context(t), open(t, stockTarget(t), clientSetup{config: config})))
 	})
 }
 
@@ -338,9 +339,9 @@ func (nosyPolicy) Build(cc balancer.ClientConn, options balancer.BuildOptions) b
 func TestNoInterfaceOfGRPCGosIsEmbeddedAsNil(t *testing.T) {
 	r := resolving("test", deadAddress(t))
 	openNative(t, "test:///echo", clientSetup{resolver: r, config: `{"loadBalancingConfig":[{"nosy":{}}]}`}).Connect()
-	policy := await(t, nosed, "the balancer")
+	policy := fixture.Await(t, nosed, "the balancer")
 	subConn, err := policy.NewSubConn([]resolver.Address{{Addr: "unused"}}, balancer.NewSubConnOptions{StateListener: func(balancer.SubConnState) {}}) //nolint:staticcheck // One address is the use that remains.
-	must(t, err)
+	fixture.OK(t, err)
 	for _, given := range []any{r.CC(), policy, subConn} {
 		embedded := reflect.ValueOf(given).Elem().Field(0)
 		equal(t, "the kind of the first field", embedded.Kind(), reflect.Interface)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/godwit/godwit/internal/demo/echopb"
 	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/fixture"
 	"github.com/godwit/godwit/internal/testcert"
 )
 
@@ -71,7 +72,7 @@ func TestClientIdentityIsKept(t *testing.T) {
 			grpc.WithCredentialsBundle(bundle{transport: credentials.NewTLS(id.Client())}),
 			grpc.WithPerRPCCredentials(bearer{name: "own", secure: true}),
 			grpc.WithAuthority("localhost"), grpc.WithUserAgent("shop/1"))
-		must(t, echo(patient(t), conn))
+		fixture.OK(t, echo(fixture.Context(t), conn))
 		md := <-seen
 		for name, want := range map[string]string{
 			"bundled": "good", "own": "good", ":authority": "localhost", "user-agent": "shop/1 grpc-go/" + grpc.Version,
@@ -79,7 +80,7 @@ func TestClientIdentityIsKept(t *testing.T) {
 			equal(t, name, strings.Join(md[name], ","), want)
 		}
 		distrusting := grpc.WithTransportCredentials(credentials.NewTLS(testcert.New(t).Client()))
-		wantError(t, echo(patient(t), connect(t, dial, target, distrusting)), "authentication handshake failed")
+		wantError(t, echo(fixture.Context(t), connect(t, dial, target, distrusting)), "authentication handshake failed")
 	})
 }
 
@@ -104,9 +105,9 @@ func TestClientInterceptorsAndDefaultsAreKept(t *testing.T) {
 		conn = connect(t, dial, stockTarget(t), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(100)),
 			grpc.WithChainUnaryInterceptor(unary("u2"), unary("u3")), grpc.WithUnaryInterceptor(unary("u1")),
 			grpc.WithChainStreamInterceptor(stream("s2")), grpc.WithStreamInterceptor(stream("s1")))
-		wantCode(t, echoBytes(patient(t), conn, 200), codes.ResourceExhausted)
+		wantCode(t, echoBytes(fixture.Context(t), conn, 200), codes.ResourceExhausted)
 		equal(t, "unary", tr.take(), "u1 u2 u3")
-		must(t, echoStream(patient(t), conn))
+		fixture.OK(t, echoStream(fixture.Context(t), conn))
 		equal(t, "stream", tr.take(), "s1 s2")
 	})
 }
@@ -116,25 +117,25 @@ func TestDeprecatedCallDefaultsWork(t *testing.T) {
 	onBothClients(t, func(t *testing.T, dial dialFunc) {
 		codec := new(countingCodec)
 		conn := connect(t, dial, stockTarget(t), grpc.WithCodec(codec), grpc.WithMaxMsgSize(100))
-		must(t, echo(patient(t), conn))
+		fixture.OK(t, echo(fixture.Context(t), conn))
 		equal(t, "uses of the codec", codec.uses.Load(), 2)
-		wantCode(t, echoBytes(patient(t), conn, 200), codes.ResourceExhausted)
+		wantCode(t, echoBytes(fixture.Context(t), conn, 200), codes.ResourceExhausted)
 	})
 }
 
 func TestClientSettingsAreAnnounced(t *testing.T) {
 	onBothClients(t, func(t *testing.T, dial dialFunc) {
-		l := listen(t)
+		l := fixture.Listen(t)
 		defer l.Close()
 		connect(t, dial, "passthrough:///"+l.Addr().String(), grpc.WithStaticStreamWindowSize(1<<20), grpc.WithMaxHeaderListSize(9000)).Connect()
 		socket, err := l.Accept()
-		must(t, err)
+		fixture.OK(t, err)
 		defer socket.Close()
-		must(t, socket.SetDeadline(time.Now().Add(h2test.Patience)))
+		fixture.OK(t, socket.SetDeadline(time.Now().Add(h2test.Patience)))
 		_, err = socket.Read(make([]byte, len(http2.ClientPreface)))
-		must(t, err)
+		fixture.OK(t, err)
 		frame, err := http2.NewFramer(socket, socket).ReadFrame()
-		must(t, err)
+		fixture.OK(t, err)
 		for id, want := range map[http2.SettingID]uint32{http2.SettingInitialWindowSize: 1 << 20, http2.SettingMaxHeaderListSize: 9000} {
 			got, _ := frame.(*http2.SettingsFrame).Value(id)
 			equal(t, id.String(), got, want)
@@ -147,10 +148,10 @@ func TestClientDefaultsAreGRPCGos(t *testing.T) {
 		large := grpc.UnaryInterceptor(before(func(ctx context.Context) error {
 			return grpc.SetHeader(ctx, metadata.Pairs("large", strings.Repeat("x", 2<<20)))
 		}))
-		must(t, echo(patient(t), connect(t, dial, stockTarget(t, large))))
+		fixture.OK(t, echo(fixture.Context(t), connect(t, dial, stockTarget(t, large))))
 
 		mute := grpc.NewServer(grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error { return nil }))
-		wantCode(t, echo(patient(t), connect(t, dial, start(t, (*grpc.Server).Serve, mute))), codes.Internal)
+		wantCode(t, echo(fixture.Context(t), connect(t, dial, start(t, (*grpc.Server).Serve, mute))), codes.Internal)
 	})
 }
 
@@ -178,7 +179,7 @@ func TestServiceConfigsAreReadAsGRPCGoReadsThem(t *testing.T) {
 					attempts.Add(1)
 					return status.Error(codes.Unavailable, "busy")
 				})))
-				wantError(t, echo(patient(t), connect(t, dial, target, grpc.WithDefaultServiceConfig(c.config), c.option)), "busy")
+				wantError(t, echo(fixture.Context(t), connect(t, dial, target, grpc.WithDefaultServiceConfig(c.config), c.option)), "busy")
 				equal(t, "attempts", attempts.Load(), c.attempts)
 			})
 		})
@@ -188,7 +189,7 @@ func TestServiceConfigsAreReadAsGRPCGoReadsThem(t *testing.T) {
 func TestGetMethodConfig(t *testing.T) {
 	onBothClients(t, func(t *testing.T, dial dialFunc) {
 		conn := connect(t, dial, stockTarget(t), grpc.WithDefaultServiceConfig(`{"methodConfig":[{"name":[{}],"timeout":"60s"}]}`))
-		must(t, echo(patient(t), conn))
+		fixture.OK(t, echo(fixture.Context(t), conn))
 		equal(t, "the timeout", *conn.GetMethodConfig(unaryMethod).Timeout, time.Minute)
 	})
 }
@@ -203,7 +204,7 @@ func init() { encoding.RegisterCompressor(oddCompressor{encoding.GetCompressor("
 func TestEveryRegisteredCompressorIsAccepted(t *testing.T) {
 	onEveryClient(t, func(t *testing.T, open opener) {
 		odd := grpc.UnaryInterceptor(before(func(ctx context.Context) error { return grpc.SetSendCompressor(ctx, "odd") }))
-		must(t, echo(patient(t), open(t, stockTarget(t, odd), clientSetup{})))
+		fixture.OK(t, echo(fixture.Context(t), open(t, stockTarget(t, odd), clientSetup{})))
 	})
 }
 
@@ -216,8 +217,8 @@ func TestAStreamsContextStopsRetries(t *testing.T) {
 			return status.Error(codes.Unavailable, "busy")
 		}))
 		conn := connect(t, dial, start(t, (*grpc.Server).Serve, busy), grpc.WithDefaultServiceConfig(retry))
-		stream, err := echopb.NewEchoClient(conn).Bidi(patient(t))
-		must(t, err)
+		stream, err := echopb.NewEchoClient(conn).Bidi(fixture.Context(t))
+		fixture.OK(t, err)
 		stream.Context()
 		_, err = stream.Recv()
 		wantCode(t, err, codes.Unavailable)
@@ -253,11 +254,11 @@ func TestSubchannelMetricsAreRecorded(t *testing.T) {
 	onGodwitsClients(t, func(t *testing.T, open opener) {
 		r := &recorder{sums: map[string]int64{}}
 		conn := open(t, "test:///echo", clientSetup{stats: r, resolver: resolving("test", deadAddress(t), start(t, (*grpc.Server).Serve, newStock()))})
-		must(t, echo(patient(t), conn))
+		fixture.OK(t, echo(fixture.Context(t), conn))
 		r.mu.Lock()
 		equal(t, "open connections", r.sums["open_connections test:///echo"], 1)
 		r.mu.Unlock()
-		must(t, conn.Close())
+		fixture.OK(t, conn.Close())
 		for name, want := range map[string]int64{"connection_attempts_failed": 1, "connection_attempts_succeeded": 1, "disconnections": 1, "open_connections": 0} {
 			equal(t, name, r.sums[name+" test:///echo"], want)
 		}

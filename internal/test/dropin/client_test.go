@@ -20,6 +20,7 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo/echopb"
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 // A countedResolver knows how often it has been built and closed.
@@ -42,7 +43,7 @@ func resolving(scheme string, addresses ...string) *countedResolver {
 
 func TestTheClientsLifeCycle(t *testing.T) {
 	onBothClients(t, func(t *testing.T, dial dialFunc) {
-		l := &countingListener{Listener: listen(t)}
+		l := &countingListener{Listener: fixture.Listen(t)}
 		startOn(t, (*grpc.Server).Serve, newStock(), l)
 		r := resolving("test", l.Addr().String())
 		var ends atomic.Int64
@@ -58,11 +59,11 @@ func TestTheClientsLifeCycle(t *testing.T) {
 		equal(t, "resolvers once Connect has returned", r.built.Load(), 1)
 		equal(t, "idle after Connect", conn.GetState() == connectivity.Idle, false)
 		awaitState(t, conn, connectivity.Ready)
-		stream, err := echopb.NewEchoClient(conn).Bidi(patient(t))
-		must(t, err)
-		must(t, echo(patient(t), conn))
+		stream, err := echopb.NewEchoClient(conn).Bidi(fixture.Context(t))
+		fixture.OK(t, err)
+		fixture.OK(t, echo(fixture.Context(t), conn))
 
-		must(t, conn.Close())
+		fixture.OK(t, conn.Close())
 		equal(t, "the state after Close", conn.GetState(), connectivity.Shutdown)
 		equal(t, "resolvers built", r.built.Load(), 1)
 		equal(t, "resolvers closed", r.closed.Load(), 1)
@@ -71,7 +72,7 @@ func TestTheClientsLifeCycle(t *testing.T) {
 		if _, err = stream.Recv(); err == nil {
 			t.Error("a stream outlived Close")
 		}
-		wantCode(t, echo(patient(t), conn), codes.Canceled)
+		wantCode(t, echo(fixture.Context(t), conn), codes.Canceled)
 		wantCode(t, conn.Close(), codes.Canceled)
 		conn.Connect()
 		conn.ResetConnectBackoff()
@@ -84,7 +85,7 @@ func TestClosesAtTheSameTimeEndTheEngine(t *testing.T) {
 	for range 300 {
 		conn := connect(t, godwit.NewClientConn, target)
 		engine, err := godwit.ClientOf(conn)
-		must(t, err)
+		fixture.OK(t, err)
 		conn.Connect()
 		var all sync.WaitGroup
 		for range 4 {
@@ -99,8 +100,8 @@ func TestCloseBeforeAnyUse(t *testing.T) {
 	onBothClients(t, func(t *testing.T, dial dialFunc) {
 		r := resolving("test", deadAddress(t))
 		conn := connect(t, dial, "test:///echo", grpc.WithResolvers(r))
-		must(t, conn.Close())
-		wantCode(t, echo(patient(t), conn), codes.Canceled)
+		fixture.OK(t, conn.Close())
+		wantCode(t, echo(fixture.Context(t), conn), codes.Canceled)
 		equal(t, "resolvers built", r.built.Load(), 0)
 	})
 }
@@ -114,7 +115,7 @@ func TestIdlenessIsShownAndLeft(t *testing.T) {
 			conn.Connect()
 			equal(t, "resolvers that Connect built", r.built.Load()-built, 1)
 			awaitState(t, conn, connectivity.Idle)
-			must(t, echo(patient(t), conn))
+			fixture.OK(t, echo(fixture.Context(t), conn))
 			awaitState(t, conn, connectivity.Idle)
 		}
 	})
@@ -129,10 +130,10 @@ func TestConnectAfterALostConnection(t *testing.T) {
 			sockets <- socket
 			return socket, err
 		}))
-		must(t, echo(patient(t), conn))
+		fixture.OK(t, echo(fixture.Context(t), conn))
 		equal(t, "the state once a call has succeeded", conn.GetState(), connectivity.Ready)
 		for range 3 {
-			must(t, (<-sockets).Close())
+			fixture.OK(t, (<-sockets).Close())
 			awaitState(t, conn, connectivity.Idle)
 			conn.Connect()
 			awaitState(t, conn, connectivity.Ready)
@@ -152,7 +153,7 @@ func TestResetConnectBackoff(t *testing.T) {
 				}
 				return net.Dial("tcp", address)
 			}))
-		wantError(t, echo(patient(t), conn), "Unavailable", "not yet")
+		wantError(t, echo(fixture.Context(t), conn), "Unavailable", "not yet")
 		awaitState(t, conn, connectivity.TransientFailure)
 		conn.ResetConnectBackoff()
 		awaitState(t, conn, connectivity.Ready)
@@ -174,7 +175,7 @@ func TestTargetsAreReadAsGRPCGoReadsThem(t *testing.T) {
 func TestAMalformedTargetFailsCallsAndNotTheConstructor(t *testing.T) {
 	onBothClients(t, func(t *testing.T, dial dialFunc) {
 		for _, target := range []string{"dns:///localhost:", "unix://host/path", "passthrough:///"} {
-			wantCode(t, echo(patient(t), connect(t, dial, target)), codes.Unavailable)
+			wantCode(t, echo(fixture.Context(t), connect(t, dial, target)), codes.Unavailable)
 		}
 	})
 }
@@ -189,20 +190,20 @@ func TestANativeClientGivesAStockOne(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			target := stockTarget(t)
 			native, err := godwit.NewClient(target, godwit.WithTransportCredentials(insecure.NewCredentials()), option)
-			must(t, err)
-			must(t, echo(patient(t), native))
+			fixture.OK(t, err)
+			fixture.OK(t, echo(fixture.Context(t), native))
 			stock, err := native.GRPCConn()
-			must(t, err)
+			fixture.OK(t, err)
 			equal(t, "the state", stock.GetState(), connectivity.Ready)
 			equal(t, "Target", stock.Target(), target)
-			must(t, echo(patient(t), stock))
-			must(t, echoStream(patient(t), stock))
+			fixture.OK(t, echo(fixture.Context(t), stock))
+			fixture.OK(t, echoStream(fixture.Context(t), stock))
 			equal(t, "streams", native.Snapshot().TotalStreams, 3)
 			if option != nil {
 				equal(t, "what the interceptor was given", [2]*grpc.ClientConn{<-seen, <-seen}, [2]*grpc.ClientConn{stock, stock})
-				must(t, native.Close())
+				fixture.OK(t, native.Close())
 			} else {
-				must(t, stock.Close())
+				fixture.OK(t, stock.Close())
 			}
 			equal(t, "the native state", native.GetState(), connectivity.Shutdown)
 			equal(t, "the stock state", stock.GetState(), connectivity.Shutdown)
@@ -213,11 +214,11 @@ func TestANativeClientGivesAStockOne(t *testing.T) {
 func TestClientOfTellsTheEnginesApart(t *testing.T) {
 	target := stockTarget(t)
 	ours := connect(t, godwit.NewClientConn, target)
-	must(t, echo(patient(t), ours))
+	fixture.OK(t, echo(fixture.Context(t), ours))
 	client, err := godwit.ClientOf(ours)
-	must(t, err)
+	fixture.OK(t, err)
 	equal(t, "streams", client.Snapshot().TotalStreams, 1)
-	must(t, client.Close())
+	fixture.OK(t, client.Close())
 	equal(t, "the state", ours.GetState(), connectivity.Shutdown)
 
 	_, err = godwit.ClientOf(connect(t, grpc.NewClient, target))

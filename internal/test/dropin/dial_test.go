@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/resolver"
 
 	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 func onBothDials(t *testing.T, test func(*testing.T, dialFunc)) {
@@ -28,7 +29,7 @@ func TestDialConnectsAtOnceAndResolvesNothing(t *testing.T) {
 			asked <- name
 			return net.Dial("tcp", address)
 		}))
-		equal(t, "what the dialer was given", await(t, asked, "the dialer"), "bufnet")
+		equal(t, "what the dialer was given", fixture.Await(t, asked, "the dialer"), "bufnet")
 		awaitState(t, conn, connectivity.Ready)
 	})
 }
@@ -59,7 +60,7 @@ func TestDialContextEndsWithItsContext(t *testing.T) {
 		"grpc-go": grpc.DialContext, "DialContext": godwit.DialContext,
 	} {
 		t.Run(name, func(t *testing.T) {
-			ctx, cancel := context.WithCancel(patient(t))
+			ctx, cancel := context.WithCancel(fixture.Context(t))
 			dials := 0
 			// By the second attempt, the failure of the first has been noted.
 			_, err := dial(ctx, "name", plaintext, grpc.WithReturnConnectionError(), grpc.WithBackoffMaxDelay(time.Millisecond),
@@ -73,9 +74,9 @@ func TestDialContextEndsWithItsContext(t *testing.T) {
 
 			// Without WithBlock, the context does not matter.
 			conn, err := dial(ctx, stockTarget(t), plaintext)
-			must(t, err)
+			fixture.OK(t, err)
 			defer conn.Close()
-			must(t, echo(patient(t), conn))
+			fixture.OK(t, echo(fixture.Context(t), conn))
 		})
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo/echopb"
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 func TestSetSendCompressor(t *testing.T) {
@@ -47,8 +48,8 @@ func TestSetSendCompressor(t *testing.T) {
 		}}))
 		for request, reply := range map[string]string{"identity": "gzip", "gzip": "identity"} {
 			var header metadata.MD
-			ctx := metadata.AppendToOutgoingContext(patient(t), "reply", reply)
-			must(t, echoBytes(ctx, conn, 1000, grpc.UseCompressor(request), grpc.Header(&header)))
+			ctx := metadata.AppendToOutgoingContext(fixture.Context(t), "reply", reply)
+			fixture.OK(t, echoBytes(ctx, conn, 1000, grpc.UseCompressor(request), grpc.Header(&header)))
 			equal(t, "the reply was compressed", <-shrank, reply == "gzip")
 			equal(t, "values of the header", len(header["sent"]), 1)
 		}
@@ -74,11 +75,11 @@ func TestPreparedMsg(t *testing.T) {
 				return sendPrepared(stream, request)
 			}))))
 			for _, compressor := range []string{"identity", "gzip"} {
-				stream, err := echopb.NewEchoClient(conn).Bidi(patient(t), grpc.UseCompressor(compressor))
-				must(t, err)
-				must(t, sendPrepared(stream, &echopb.Message{Text: "prepared"}))
+				stream, err := echopb.NewEchoClient(conn).Bidi(fixture.Context(t), grpc.UseCompressor(compressor))
+				fixture.OK(t, err)
+				fixture.OK(t, sendPrepared(stream, &echopb.Message{Text: "prepared"}))
 				reply, err := stream.Recv()
-				must(t, err)
+				fixture.OK(t, err)
 				equal(t, "the reply", reply.GetText(), "prepared")
 				_, err = stream.Recv()
 				equal(t, "the end", err, io.EOF)
@@ -94,7 +95,7 @@ func TestANilMessageIsAnEmptyOne(t *testing.T) {
 	onBothServers(t, func(t *testing.T, serve serveFunc) {
 		onBothClients(t, func(t *testing.T, dial dialFunc) {
 			reply := &echopb.Message{Text: "stale"}
-			must(t, connect(t, dial, start(t, serve, newStock(silent))).Invoke(patient(t), unaryMethod, nil, reply))
+			fixture.OK(t, connect(t, dial, start(t, serve, newStock(silent))).Invoke(fixture.Context(t), unaryMethod, nil, reply))
 			equal(t, "the reply", reply.GetText(), "")
 		})
 	})

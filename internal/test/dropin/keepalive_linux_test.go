@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 func TestTCPKeepaliveIsOnWithTheSystemsTiming(t *testing.T) {
@@ -18,17 +20,17 @@ func TestTCPKeepaliveIsOnWithTheSystemsTiming(t *testing.T) {
 		})
 		return values
 	}
-	l := listen(t)
+	l := fixture.Listen(t)
 	defer l.Close()
 	untouched, err := (&net.Dialer{KeepAlive: -1}).Dial("tcp", l.Addr().String())
-	must(t, err)
+	fixture.OK(t, err)
 	defer untouched.Close()
 	want := options(untouched)
 	want[0] = 1
 
 	onEveryClient(t, func(t *testing.T, open opener) {
 		found := make(chan [4]int, 1)
-		must(t, echo(patient(t), open(t, stockTarget(t), clientSetup{creds: shaking(func(raw net.Conn) (net.Conn, error) {
+		fixture.OK(t, echo(fixture.Context(t), open(t, stockTarget(t), clientSetup{creds: shaking(func(raw net.Conn) (net.Conn, error) {
 			found <- options(raw)
 			return raw, nil
 		})})))

@@ -20,6 +20,7 @@ import (
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 // childVariable names the function of children that the test binary runs in place of its tests.
@@ -65,7 +66,7 @@ func callOnce(serve func(net.Listener) error) {
 func TestAPanicEndsTheProcess(t *testing.T) {
 	for name := range children {
 		t.Run(name, func(t *testing.T) {
-			child := exec.CommandContext(patient(t), os.Args[0])
+			child := exec.CommandContext(fixture.Context(t), os.Args[0])
 			child.Env = append(os.Environ(), childVariable+"="+name)
 			output, err := child.CombinedOutput()
 			wantError(t, err, "exit status 2")
@@ -90,9 +91,9 @@ func (l *flakyListener) Accept() (net.Conn, error) {
 
 func TestServeLogsToGRPCLog(t *testing.T) {
 	warnings.take()
-	l := &flakyListener{Listener: listen(t)}
+	l := &flakyListener{Listener: fixture.Listen(t)}
 	startOn(t, onGodwit(), newStock(), l)
-	must(t, echo(patient(t), stockClient(t, l.Addr().String())))
+	fixture.OK(t, echo(fixture.Context(t), stockClient(t, l.Addr().String())))
 	wantOneWarning(t, "too many open files")
 }
 
@@ -115,11 +116,11 @@ func TestServeLeavesToGRPCGoWhatItCannotHonour(t *testing.T) {
 	wantError(t, godwit.CheckServer(s), "binary logging")
 	_, err := godwit.Adopt(s)
 	wantError(t, err, "binary logging")
-	wantError(t, godwit.Serve(s, listen(t), godwit.Protocols(godwit.Connect)), "binary logging")
+	wantError(t, godwit.Serve(s, fixture.Listen(t), godwit.Protocols(godwit.Connect)), "binary logging")
 
 	for range 2 {
 		address := start(t, func(s *grpc.Server, l net.Listener) error { return godwit.Serve(s, l, nil, godwit.CrashOnPanic()) }, s)
-		must(t, echo(patient(t), stockClient(t, address)))
+		fixture.OK(t, echo(fixture.Context(t), stockClient(t, address)))
 	}
 	wantOneWarning(t, "binary logging")
 
@@ -135,14 +136,14 @@ func TestClientsLeaveToGRPCGoWhatTheyCannotHonour(t *testing.T) {
 			address := start(t, (*grpc.Server).Serve, newStock())
 			warnings.take()
 			conn := connect(t, dial, "xds:///echo", grpc.WithResolvers(resolving("xds", address)))
-			must(t, echo(patient(t), conn))
+			fixture.OK(t, echo(fixture.Context(t), conn))
 			wantOneWarning(t, "xDS")
 			_, err := godwit.ClientOf(conn)
 			wantError(t, err, "xDS")
 
 			t.Setenv("GRPC_BINARY_LOG_FILTER", "*")
 			conn = connect(t, dial, address)
-			must(t, echo(patient(t), conn))
+			fixture.OK(t, echo(fixture.Context(t), conn))
 			wantOneWarning(t, "binary logging")
 			equal(t, "Target", conn.Target(), address)
 		})
@@ -152,6 +153,6 @@ func TestClientsLeaveToGRPCGoWhatTheyCannotHonour(t *testing.T) {
 func TestTheVariableThatLowersTheHeaderLimitIsObeyed(t *testing.T) {
 	t.Setenv("GRPC_GO_EXPERIMENTAL_ENABLE_8KB_DEFAULT_HEADER_LIST_SIZE", "true")
 	conn := stockClient(t, start(t, onGodwit(), newStock()))
-	must(t, echo(withMetadataOf(patient(t), 7<<10), conn))
-	wantError(t, echo(withMetadataOf(patient(t), 8<<10), conn), "header list size")
+	fixture.OK(t, echo(withMetadataOf(fixture.Context(t), 7<<10), conn))
+	wantError(t, echo(withMetadataOf(fixture.Context(t), 8<<10), conn), "header list size")
 }

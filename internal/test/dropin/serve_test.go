@@ -23,6 +23,7 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo"
+	"github.com/godwit/godwit/internal/test/fixture"
 	"github.com/godwit/godwit/internal/testcert"
 )
 
@@ -62,11 +63,11 @@ func TestGodwitsInterceptorsRunInsideTheServers(t *testing.T) {
 	), s))
 	plain := stockClient(t, start(t, onGodwit(), s))
 
-	must(t, echo(patient(t), added))
+	fixture.OK(t, echo(fixture.Context(t), added))
 	equal(t, "unary", tr.take(), "u1 u2 u3 u4 u5")
-	must(t, echoStream(patient(t), added))
+	fixture.OK(t, echoStream(fixture.Context(t), added))
 	equal(t, "stream", tr.take(), "s1 s2 s3")
-	must(t, echo(patient(t), plain))
+	fixture.OK(t, echo(fixture.Context(t), plain))
 	equal(t, "unary on the other listener", tr.take(), "u1 u2 u3")
 }
 
@@ -80,7 +81,7 @@ func TestAStreamOfOneMessageEachWayIsInterceptedAsGRPCGoDoes(t *testing.T) {
 			StreamName: "Unary",
 			Handler:    func(any, grpc.ServerStream) error { return status.Error(codes.Aborted, "reached") },
 		}}}, nil)
-		wantCode(t, echo(patient(t), stockClient(t, start(t, serve, s))), codes.Aborted)
+		wantCode(t, echo(fixture.Context(t), stockClient(t, start(t, serve, s))), codes.Aborted)
 		trails = append(trails, tr.take())
 	}
 	equal(t, "interceptors", trails[1], trails[0])
@@ -88,16 +89,16 @@ func TestAStreamOfOneMessageEachWayIsInterceptedAsGRPCGoDoes(t *testing.T) {
 
 func post(t *testing.T, url, token string) (int, string) {
 	t.Helper()
-	request, err := http.NewRequestWithContext(patient(t), http.MethodPost, url, strings.NewReader(`{"text":"hi"}`))
-	must(t, err)
+	request, err := http.NewRequestWithContext(fixture.Context(t), http.MethodPost, url, strings.NewReader(`{"text":"hi"}`))
+	fixture.OK(t, err)
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Token", token)
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
-	must(t, err)
+	fixture.OK(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	must(t, err)
+	fixture.OK(t, err)
 	return response.StatusCode, strings.ReplaceAll(string(body), " ", "")
 }
 
@@ -162,7 +163,7 @@ func TestContradictionsNameBothOptions(t *testing.T) {
 			godwit.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{}), "KeepaliveEnforcementPolicy", "KeepaliveEnforcementPolicy",
 		},
 	} {
-		s, l := newStock(c.stock), listen(t)
+		s, l := newStock(c.stock), fixture.Listen(t)
 		wantError(t, godwit.Serve(s, l, c.ours), "godwit."+c.name, "grpc."+c.theirName)
 		equal(t, "the listener is closed", errors.Is(l.Close(), net.ErrClosed), true)
 		s.Stop()
@@ -172,9 +173,9 @@ func TestContradictionsNameBothOptions(t *testing.T) {
 func TestOptionsThatAgreeOrAddAreTaken(t *testing.T) {
 	s := newStock(grpc.MaxRecvMsgSize(1000))
 	conn := stockClient(t, start(t, onGodwit(godwit.MaxRecvMsgSize(1000), godwit.MaxSendMsgSize(100), nil), s))
-	must(t, echoBytes(patient(t), conn, 50))
-	wantError(t, echoBytes(patient(t), conn, 500), "trying to send message larger than max")
-	wantError(t, echoBytes(patient(t), conn, 5000), "received message larger than max")
+	fixture.OK(t, echoBytes(fixture.Context(t), conn, 50))
+	wantError(t, echoBytes(fixture.Context(t), conn, 500), "trying to send message larger than max")
+	wantError(t, echoBytes(fixture.Context(t), conn, 5000), "received message larger than max")
 }
 
 func TestFaultsAmongGodwitsOptionsAreErrors(t *testing.T) {
@@ -187,7 +188,7 @@ func TestFaultsAmongGodwitsOptionsAreErrors(t *testing.T) {
 func TestAdoptGivesTheServerThatServeUses(t *testing.T) {
 	s := grpc.NewServer(grpc.UnaryInterceptor(before(checkToken)))
 	adopted, err := godwit.Adopt(s, godwit.Protocols(godwit.Connect))
-	must(t, err)
+	fixture.OK(t, err)
 	// Services may still be registered, with either server.
 	demo.Register(s)
 	reflection.Register(adopted)
@@ -195,7 +196,7 @@ func TestAdoptGivesTheServerThatServeUses(t *testing.T) {
 	equal(t, "the stock server's services", len(s.GetServiceInfo()), 4)
 
 	again, err := godwit.Adopt(s)
-	must(t, err)
+	fixture.OK(t, err)
 	equal(t, "Adopt without options", again, adopted)
 	code, _ := post(t, "http://"+start(t, onGodwit(), s)+unaryMethod, "good")
 	equal(t, "status through Serve", code, http.StatusOK)
@@ -206,11 +207,11 @@ func TestAdoptGivesTheServerThatServeUses(t *testing.T) {
 	equal(t, "status through ServeHTTP", code, http.StatusUnauthorized)
 
 	inProcess, err := godwit.NewClient("echo", godwit.WithInProcess(adopted))
-	must(t, err)
+	fixture.OK(t, err)
 	defer inProcess.Close()
-	wantCode(t, echo(patient(t), inProcess), codes.Unauthenticated)
+	wantCode(t, echo(fixture.Context(t), inProcess), codes.Unauthenticated)
 
-	wantCode(t, echo(patient(t), stockClient(t, start(t, onGodwit(godwit.MaxActiveCalls(9)), s))), codes.Unauthenticated)
+	wantCode(t, echo(fixture.Context(t), stockClient(t, start(t, onGodwit(godwit.MaxActiveCalls(9)), s))), codes.Unauthenticated)
 	equal(t, "connections on every listener", adopted.Snapshot().TotalConnections, 3)
 
 	s.Stop()

@@ -30,6 +30,7 @@ import (
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/echopb"
 	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 // A serverSetup is what both grpc-go's and the native API can be given.
@@ -75,7 +76,7 @@ func startNative(t *testing.T, l net.Listener, options ...godwit.ServerOption) *
 	served := background(func() { _ = s.Serve(l) })
 	t.Cleanup(func() {
 		s.Stop()
-		await(t, served, "Serve to return")
+		fixture.Await(t, served, "Serve to return")
 	})
 	return s
 }
@@ -83,7 +84,7 @@ func startNative(t *testing.T, l net.Listener, options ...godwit.ServerOption) *
 func TestOnlyAnHTTP2ClientIsAConnectionToStatsHandlers(t *testing.T) {
 	onEveryServer(t, func(t *testing.T, start starter) {
 		var events atomic.Int64
-		l := listen(t)
+		l := fixture.Listen(t)
 		stop := start(t, serverSetup{stats: &hooks{conn: func(stats.ConnStats) { events.Add(1) }}}, l)
 		for _, greeting := range []string{"", "PRI * HTTP/2.0", "GET /healthz HTTP/1.1\r\nHost: probe\r\n\r\n"} {
 			probe := h2test.Connect(t, l.Addr().String())
@@ -92,7 +93,7 @@ func TestOnlyAnHTTP2ClientIsAConnectionToStatsHandlers(t *testing.T) {
 			awaitEnd(t, probe.Conn)
 		}
 		equal(t, "events of probes", events.Load(), 0)
-		must(t, echo(patient(t), stockClient(t, l.Addr().String())))
+		fixture.OK(t, echo(fixture.Context(t), stockClient(t, l.Addr().String())))
 		stop()
 		equal(t, "events of a client", events.Load(), 2)
 	})
@@ -101,7 +102,7 @@ func TestOnlyAnHTTP2ClientIsAConnectionToStatsHandlers(t *testing.T) {
 // awaitEnd reads until the server has closed the connection.
 func awaitEnd(t *testing.T, conn net.Conn) {
 	t.Helper()
-	await(t, background(func() {
+	fixture.Await(t, background(func() {
 		for err := error(nil); err == nil; {
 			_, err = conn.Read(make([]byte, 1024))
 		}
@@ -111,7 +112,7 @@ func awaitEnd(t *testing.T, conn net.Conn) {
 func TestCallsEndWithTheContextOfTagConn(t *testing.T) {
 	onEveryServer(t, func(t *testing.T, start starter) {
 		kicks := make(chan context.CancelFunc, 1)
-		l := listen(t)
+		l := fixture.Listen(t)
 		start(t, serverSetup{
 			stats: kicking(kicks),
 			intercept: before(func(ctx context.Context) error {
@@ -151,7 +152,7 @@ func TestTheContextOfTagConnEndsABlockedSend(t *testing.T) {
 		peer.Open(1, "/any.Service/Method")
 		peer.ExpectHeaders(1)
 		(<-kicks)()
-		if err := await(t, failed, "the send to fail"); status.Code(err) != codes.Canceled {
+		if err := fixture.Await(t, failed, "the send to fail"); status.Code(err) != codes.Canceled {
 			t.Errorf("the send failed with %v, want Canceled", err)
 		}
 	})
@@ -182,14 +183,14 @@ func (l tunnel) Accept() (net.Conn, error) {
 
 func TestConnectionsWithoutDeadlinesAreServed(t *testing.T) {
 	onEveryServer(t, func(t *testing.T, start starter) {
-		l := listen(t)
+		l := fixture.Listen(t)
 		start(t, serverSetup{}, tunnel{l})
-		must(t, echo(patient(t), stockClient(t, l.Addr().String())))
+		fixture.OK(t, echo(fixture.Context(t), stockClient(t, l.Addr().String())))
 	})
 }
 
 func TestAHandshakeWithoutDeadlinesStillTimesOut(t *testing.T) {
-	l := listen(t)
+	l := fixture.Listen(t)
 	startNative(t, tunnel{l}, godwit.ConnectionTimeout(10*time.Millisecond), godwit.Protocols(godwit.Connect))
 	awaitEnd(t, h2test.Connect(t, l.Addr().String()).Conn)
 }
@@ -253,35 +254,35 @@ func TestAWrappedTemporaryErrorEndsServe(t *testing.T) {
 		s := newStock()
 		defer s.Stop()
 		served := make(chan error, 1)
-		go func() { served <- serve(s, deadListener{listen(t)}) }()
-		wantError(t, await(t, served, "Serve"), "the tunnel is gone")
+		go func() { served <- serve(s, deadListener{fixture.Listen(t)}) }()
+		wantError(t, fixture.Await(t, served, "Serve"), "the tunnel is gone")
 	})
 }
 
 func TestADispatchedConnectionIsLeftOpenWithNoDeadline(t *testing.T) {
 	onEveryServer(t, func(t *testing.T, start starter) {
-		kept, deadlines, l := make(chan net.Conn, 1), make(chan time.Time, 4), listen(t)
+		kept, deadlines, l := make(chan net.Conn, 1), make(chan time.Time, 4), fixture.Listen(t)
 		stop := start(t, serverSetup{creds: shaking(func(raw net.Conn) (net.Conn, error) {
 			kept <- raw
 			return nil, credentials.ErrConnDispatched
 		})}, wrappingListener{l, func(conn net.Conn) net.Conn { return deadlineSpy{conn, deadlines} }})
 		h2test.Connect(t, l.Addr().String())
-		equal(t, "the handshake has no deadline", await(t, deadlines, "a deadline").IsZero(), false)
-		equal(t, "the deadline is cleared", await(t, deadlines, "the deadline to be cleared").IsZero(), true)
+		equal(t, "the handshake has no deadline", fixture.Await(t, deadlines, "a deadline").IsZero(), false)
+		equal(t, "the deadline is cleared", fixture.Await(t, deadlines, "the deadline to be cleared").IsZero(), true)
 		conn := <-kept
-		must(t, conn.Close())
+		fixture.OK(t, conn.Close())
 		stop()
 	})
 }
 
 func TestTheCredentialsConnectionIsClosedAfterAProbe(t *testing.T) {
 	closed := make(chan struct{})
-	l := listen(t)
+	l := fixture.Listen(t)
 	startNative(t, l, godwit.Protocols(godwit.Connect), godwit.Creds(shaking(func(raw net.Conn) (net.Conn, error) {
 		return &closeHook{raw, sync.OnceFunc(func() { close(closed) })}, nil
 	})))
-	must(t, h2test.Connect(t, l.Addr().String()).Conn.Close())
-	await(t, closed, "the wrapper to be closed")
+	fixture.OK(t, h2test.Connect(t, l.Addr().String()).Conn.Close())
+	fixture.Await(t, closed, "the wrapper to be closed")
 }
 
 // identifiedBy returns a config for both ends, whose certificate has these URIs.
@@ -289,15 +290,15 @@ func identifiedBy(t *testing.T, uris string) *tls.Config {
 	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}}
 	for text := range strings.FieldsSeq(uris) {
 		uri, err := url.Parse(text)
-		must(t, err)
+		fixture.OK(t, err)
 		template.URIs = append(template.URIs, uri)
 	}
 	public, private, err := ed25519.GenerateKey(rand.Reader)
-	must(t, err)
+	fixture.OK(t, err)
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	must(t, err)
+	fixture.OK(t, err)
 	leaf, err := x509.ParseCertificate(der)
-	must(t, err)
+	fixture.OK(t, err)
 	roots := x509.NewCertPool()
 	roots.AddCert(leaf)
 	return &tls.Config{
@@ -328,11 +329,11 @@ func TestEveryTransportFindsTheSPIFFEIDThatNewTLSDoes(t *testing.T) {
 			found <- spiffeID(p)
 			return nil
 		}))
-		stock, own := listen(t), listen(t)
+		stock, own := fixture.Listen(t), fixture.Listen(t)
 		startNative(t, stock, spy, godwit.Creds(credentials.NewTLS(config)))
 		s := startNative(t, own, spy, godwit.TLSConfig(config), godwit.Protocols(godwit.Connect))
 		datagrams, err := net.ListenPacket("udp", "127.0.0.1:0")
-		must(t, err)
+		fixture.OK(t, err)
 		quic := http3.NewServer(s, config)
 		served := background(func() { _ = quic.Serve(datagrams) })
 
@@ -346,15 +347,15 @@ func TestEveryTransportFindsTheSPIFFEIDThatNewTLSDoes(t *testing.T) {
 			"HTTP/3":   {datagrams.LocalAddr(), []godwit.DialOption{http3.WithTransport(config)}},
 		} {
 			client, err := godwit.NewClient("passthrough:///"+c.address.String(), c.options...)
-			must(t, err)
+			fixture.OK(t, err)
 			var server peer.Peer
-			must(t, echo(patient(t), client, grpc.Peer(&server)))
+			fixture.OK(t, echo(fixture.Context(t), client, grpc.Peer(&server)))
 			equal(t, "the client's ID over "+way, <-found, want)
 			equal(t, "the server's ID over "+way, spiffeID(&server), want)
-			must(t, client.Close())
+			fixture.OK(t, client.Close())
 		}
-		must(t, quic.Close())
-		await(t, served, "HTTP/3 to stop")
-		must(t, datagrams.Close())
+		fixture.OK(t, quic.Close())
+		fixture.Await(t, served, "HTTP/3 to stop")
+		fixture.OK(t, datagrams.Close())
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/fixture"
 	"github.com/godwit/godwit/internal/testcert"
 )
 
@@ -36,9 +37,9 @@ func TestServerCredentialsAreKept(t *testing.T) {
 		with := func(config *tls.Config) grpc.DialOption {
 			return grpc.WithTransportCredentials(credentials.NewTLS(config))
 		}
-		must(t, echo(patient(t), stockClient(t, address, with(identified))))
-		wantCode(t, echo(patient(t), stockClient(t, address, with(id.Client()))), codes.Unavailable)
-		wantCode(t, echo(patient(t), stockClient(t, address)), codes.Unavailable)
+		fixture.OK(t, echo(fixture.Context(t), stockClient(t, address, with(identified))))
+		wantCode(t, echo(fixture.Context(t), stockClient(t, address, with(id.Client()))), codes.Unavailable)
+		wantCode(t, echo(fixture.Context(t), stockClient(t, address)), codes.Unavailable)
 	})
 }
 
@@ -51,8 +52,8 @@ func TestServerMessageLimitsAreKept(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onBothServers(t, func(t *testing.T, serve serveFunc) {
 				conn := stockClient(t, start(t, serve, newStock(option)))
-				must(t, echoBytes(patient(t), conn, 98))
-				wantCode(t, echoBytes(patient(t), conn, 99), codes.ResourceExhausted)
+				fixture.OK(t, echoBytes(fixture.Context(t), conn, 98))
+				wantCode(t, echoBytes(fixture.Context(t), conn, 99), codes.ResourceExhausted)
 			})
 		})
 	}
@@ -94,7 +95,7 @@ func TestServerDefaultsAreGRPCGos(t *testing.T) {
 		for name, value := range map[string]string{
 			"large": strings.Repeat("x", 2<<20), "keep-alive": "1", "upgrade": "h2c", "content-length": "1",
 		} {
-			if err := echo(metadata.AppendToOutgoingContext(patient(t), name, value), conn); err != nil {
+			if err := echo(metadata.AppendToOutgoingContext(fixture.Context(t), name, value), conn); err != nil {
 				t.Errorf("with the metadata %q: %v", name, err)
 			}
 		}
@@ -132,7 +133,7 @@ func TestUnknownServiceHandlerIsKept(t *testing.T) {
 			method, _ := grpc.MethodFromServerStream(stream)
 			return status.Error(codes.Aborted, method)
 		}))
-		wantError(t, echo(patient(t), stockClient(t, start(t, serve, s))), "Aborted", unaryMethod)
+		wantError(t, echo(fixture.Context(t), stockClient(t, start(t, serve, s))), "Aborted", unaryMethod)
 		equal(t, "interceptors", tr.take(), "intercepted")
 	})
 }
@@ -157,10 +158,10 @@ func TestTapRunsBeforeEverythingElse(t *testing.T) {
 				return status.Errorf(codes.Aborted, "%v", ctx.Value(tapKey{}))
 			})),
 		)))
-		wantError(t, echo(metadata.AppendToOutgoingContext(patient(t), "tap", "status"), conn), "ResourceExhausted", unaryMethod)
-		wantCode(t, echo(metadata.AppendToOutgoingContext(patient(t), "tap", "plain"), conn), codes.PermissionDenied)
+		wantError(t, echo(metadata.AppendToOutgoingContext(fixture.Context(t), "tap", "status"), conn), "ResourceExhausted", unaryMethod)
+		wantCode(t, echo(metadata.AppendToOutgoingContext(fixture.Context(t), "tap", "plain"), conn), codes.PermissionDenied)
 		equal(t, "events of refused calls", events.Load(), 0)
-		wantError(t, echo(patient(t), conn), "tapped")
+		wantError(t, echo(fixture.Context(t), conn), "tapped")
 	})
 }
 
@@ -196,7 +197,7 @@ func TestServerCodecsAreKept(t *testing.T) {
 	onBothServers(t, func(t *testing.T, serve serveFunc) {
 		codec := new(countingCodec)
 		for _, option := range []grpc.ServerOption{grpc.ForceServerCodec(codec), grpc.CustomCodec(codec)} { //nolint:staticcheck // Deprecated options must work.
-			must(t, echo(patient(t), stockClient(t, start(t, serve, newStock(option)))))
+			fixture.OK(t, echo(fixture.Context(t), stockClient(t, start(t, serve, newStock(option)))))
 			equal(t, "uses", codec.uses.Swap(0), 2)
 		}
 	})
@@ -229,15 +230,15 @@ func TestDeprecatedCompressorsWork(t *testing.T) {
 			uses := new(atomic.Int64)
 			address := start(t, serve, newStock(grpc.RPCCompressor(prefixer{uses}), grpc.RPCDecompressor(unprefixer{uses})))
 			conn := connect(t, dial, address, grpc.WithCompressor(prefixer{uses}), grpc.WithDecompressor(unprefixer{uses}))
-			must(t, echo(patient(t), conn))
+			fixture.OK(t, echo(fixture.Context(t), conn))
 			equal(t, "uses in a unary call", uses.Swap(0), 4)
-			must(t, echoStream(patient(t), conn))
+			fixture.OK(t, echoStream(fixture.Context(t), conn))
 			equal(t, "uses in a stream", uses.Swap(0), 4)
 
 			address = start(t, serve, newStock(grpc.RPCDecompressor(grpc.NewGZIPDecompressor()), grpc.MaxRecvMsgSize(1000)))
 			conn = connect(t, dial, address, grpc.WithCompressor(grpc.NewGZIPCompressor()))
-			must(t, echoBytes(patient(t), conn, 900))
-			wantCode(t, echoBytes(patient(t), conn, 100_000), codes.ResourceExhausted)
+			fixture.OK(t, echoBytes(fixture.Context(t), conn, 900))
+			wantCode(t, echoBytes(fixture.Context(t), conn, 100_000), codes.ResourceExhausted)
 		})
 	})
 }

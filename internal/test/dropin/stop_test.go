@@ -14,6 +14,7 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 // A gate holds unary calls until it is opened.
@@ -44,7 +45,7 @@ func (g *gate) hold(t *testing.T, address string) (*h2test.Peer, context.Context
 	t.Cleanup(g.open)
 	peer := h2test.Dial(t, address)
 	peer.Call(1, unaryMethod, nil)
-	return peer, await(t, g.entered, "the call")
+	return peer, fixture.Await(t, g.entered, "the call")
 }
 
 func TestGracefulStopWaitsForCallsOnEveryListener(t *testing.T) {
@@ -57,7 +58,7 @@ func TestGracefulStopWaitsForCallsOnEveryListener(t *testing.T) {
 		)
 		// The last listener stays on grpc-go's own engine.
 		for _, serve := range []serveFunc{serve, serve, (*grpc.Server).Serve} {
-			l := listen(t)
+			l := fixture.Listen(t)
 			served = append(served, startOn(t, serve, s, l))
 			peer, _ := g.hold(t, l.Addr().String())
 			peers = append(peers, peer)
@@ -72,10 +73,10 @@ func TestGracefulStopWaitsForCallsOnEveryListener(t *testing.T) {
 		g.open()
 		for _, peer := range peers {
 			peer.ExpectReply(1, nil)
-			must(t, peer.Conn.Close())
+			fixture.OK(t, peer.Conn.Close())
 		}
 		for _, done := range append(stopped, served...) {
-			await(t, done, "a stop or Serve")
+			fixture.Await(t, done, "a stop or Serve")
 		}
 	})
 }
@@ -109,13 +110,13 @@ func (c *closeHook) Close() error {
 func TestStopClosesConnectionsAndLeavesHandlers(t *testing.T) {
 	onBothServers(t, func(t *testing.T, serve serveFunc) {
 		g := newGate()
-		s, l := newStock(g.option()), &countingListener{Listener: listen(t)}
+		s, l := newStock(g.option()), &countingListener{Listener: fixture.Listen(t)}
 		served := startOn(t, serve, s, l)
 		_, ctx := g.hold(t, l.Addr().String())
-		await(t, background(s.Stop), "Stop")
+		fixture.Await(t, background(s.Stop), "Stop")
 		equal(t, "open connections", l.open.Load(), 0)
-		await(t, ctx.Done(), "the handler's context to end")
-		await(t, served, "Serve")
+		fixture.Await(t, ctx.Done(), "the handler's context to end")
+		fixture.Await(t, served, "Serve")
 	})
 }
 
@@ -139,7 +140,7 @@ func TestStopsThatWaitForHandlers(t *testing.T) {
 				})
 				peer.ExpectClose()
 				g.open()
-				await(t, stopped, "the stop")
+				fixture.Await(t, stopped, "the stop")
 				equal(t, "the stop returned before the handler", early, false)
 			})
 		})
@@ -156,15 +157,15 @@ func TestStopEndsAStuckGracefulStop(t *testing.T) {
 			graceful := background(s.GracefulStop)
 			peer.ExpectGoAway(http2.ErrCodeNo)
 			if clientLeft {
-				must(t, peer.Conn.Close())
-				await(t, ctx.Done(), "the server to notice")
+				fixture.OK(t, peer.Conn.Close())
+				fixture.Await(t, ctx.Done(), "the server to notice")
 			}
-			await(t, background(s.Stop), "Stop")
-			await(t, background(s.Stop), "a second Stop")
-			await(t, ctx.Done(), "the handler's context to end")
+			fixture.Await(t, background(s.Stop), "Stop")
+			fixture.Await(t, background(s.Stop), "a second Stop")
+			fixture.Await(t, ctx.Done(), "the handler's context to end")
 			equal(t, "GracefulStop returned before the handler", isClosed(graceful), false)
 			g.open()
-			await(t, graceful, "GracefulStop")
+			fixture.Await(t, graceful, "GracefulStop")
 		})
 	}
 }
@@ -174,7 +175,7 @@ func TestStopsRaceWithServeAndEachOther(t *testing.T) {
 		s := newStock()
 		var all sync.WaitGroup
 		for range 2 {
-			l := listen(t)
+			l := fixture.Listen(t)
 			conn := stockClient(t, l.Addr().String())
 			all.Go(func() {
 				if err := godwit.Serve(s, l); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
@@ -185,13 +186,13 @@ func TestStopsRaceWithServeAndEachOther(t *testing.T) {
 				}
 			})
 			all.Go(func() {
-				_ = echo(patient(t), conn)
+				_ = echo(fixture.Context(t), conn)
 				_ = conn.Close()
 			})
 			all.Go(s.GracefulStop)
 		}
 		all.Go(s.Stop)
-		await(t, background(all.Wait), "everything to return")
+		fixture.Await(t, background(all.Wait), "everything to return")
 	}
 }
 
@@ -204,14 +205,14 @@ func TestAHandlerMayStopItsServer(t *testing.T) {
 			close(returned)
 			return nil
 		})))
-		wantCode(t, echo(patient(t), stockClient(t, start(t, serve, s))), codes.Unavailable)
-		await(t, returned, "Stop")
+		wantCode(t, echo(fixture.Context(t), stockClient(t, start(t, serve, s))), codes.Unavailable)
+		fixture.Await(t, returned, "Stop")
 	})
 }
 
 func TestServeAfterAStop(t *testing.T) {
 	onBothServers(t, func(t *testing.T, serve serveFunc) {
-		s, l := newStock(), listen(t)
+		s, l := newStock(), fixture.Listen(t)
 		s.Stop()
 		equal(t, "Serve", serve(s, l), grpc.ErrServerStopped)
 		equal(t, "the listener is closed", errors.Is(l.Close(), net.ErrClosed), true)
@@ -220,16 +221,16 @@ func TestServeAfterAStop(t *testing.T) {
 
 func TestAFailedListenerLeavesTheServerRunning(t *testing.T) {
 	onBothServers(t, func(t *testing.T, serve serveFunc) {
-		s, l := newStock(), listen(t)
+		s, l := newStock(), fixture.Listen(t)
 		defer s.Stop()
 		served := make(chan error, 1)
 		go func() { served <- serve(s, l) }()
 		conn := stockClient(t, l.Addr().String())
-		must(t, echo(patient(t), conn))
-		must(t, l.Close())
-		equal(t, "Serve returned the listener's error", errors.Is(await(t, served, "Serve"), net.ErrClosed), true)
-		must(t, echo(patient(t), conn))
-		must(t, echo(patient(t), stockClient(t, start(t, serve, s))))
+		fixture.OK(t, echo(fixture.Context(t), conn))
+		fixture.OK(t, l.Close())
+		equal(t, "Serve returned the listener's error", errors.Is(fixture.Await(t, served, "Serve"), net.ErrClosed), true)
+		fixture.OK(t, echo(fixture.Context(t), conn))
+		fixture.OK(t, echo(fixture.Context(t), stockClient(t, start(t, serve, s))))
 	})
 }
 
@@ -237,8 +238,8 @@ func TestStoppingTheAdoptedServerStopsTheStockOne(t *testing.T) {
 	g := newGate()
 	s := newStock(g.option())
 	adopted, err := godwit.Adopt(s)
-	must(t, err)
-	l := listen(t)
+	fixture.OK(t, err)
+	l := fixture.Listen(t)
 	served := startOn(t, (*grpc.Server).Serve, s, l)
 	peer, _ := g.hold(t, start(t, onGodwit(), s))
 
@@ -247,9 +248,9 @@ func TestStoppingTheAdoptedServerStopsTheStockOne(t *testing.T) {
 	go func() { shutdown <- adopted.Shutdown(ctx) }()
 	peer.ExpectGoAway(http2.ErrCodeNo)
 	cancel()
-	equal(t, "Shutdown", await(t, shutdown, "Shutdown"), context.Canceled)
+	equal(t, "Shutdown", fixture.Await(t, shutdown, "Shutdown"), context.Canceled)
 	peer.ExpectClose()
-	await(t, served, "grpc-go's own Serve")
+	fixture.Await(t, served, "grpc-go's own Serve")
 	_, err = godwit.Adopt(s)
 	equal(t, "Adopt after the stop", err, grpc.ErrServerStopped)
 }

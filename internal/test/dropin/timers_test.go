@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 // These tests run on a clock of their own, over connections in memory.
@@ -65,7 +66,7 @@ func TestAHealthWatchThatEndsFailsNoCall(t *testing.T) {
 		backend := &watchedBackend{life: time.Second}
 		conn := backend.open(t, open)
 		for range 45 {
-			must(t, echo(t.Context(), conn))
+			fixture.OK(t, echo(t.Context(), conn))
 			time.Sleep(100 * time.Millisecond)
 		}
 		equal(t, "watches", backend.watches.Load(), 5)
@@ -98,7 +99,7 @@ func TestGracefulStopWaitsForASlowHandshake(t *testing.T) {
 		stockClient(t, "echo", dialIn(l)).Connect()
 		synctest.Wait()
 		s.GracefulStop()
-		must(t, cut)
+		fixture.OK(t, cut)
 	})
 }
 
@@ -106,16 +107,16 @@ func TestNoWorkerOutlivesAServerThatIsNeverStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, l := newStock(), bufconn.Listen(1<<16)
 		adopted, err := godwit.Adopt(s)
-		must(t, err)
+		fixture.OK(t, err)
 		defer s.Stop()
 		for range 2 {
 			served := background(func() { _ = godwit.Serve(s, l) })
 			conn := stockClient(t, "echo", dialIn(l))
-			must(t, echo(t.Context(), conn))
+			fixture.OK(t, echo(t.Context(), conn))
 			synctest.Wait()
 			equal(t, "workers are kept warm", adopted.Snapshot().IdleWorkers > 0, true)
-			must(t, conn.Close())
-			must(t, l.Close())
+			fixture.OK(t, conn.Close())
+			fixture.OK(t, l.Close())
 			<-served
 			synctest.Wait()
 			equal(t, "workers", adopted.Snapshot().Workers, 0)
@@ -152,17 +153,17 @@ func TestNoTimerOutlivesCloseOrAStop(t *testing.T) {
 			socket, err := l.DialContext(ctx)
 			return breakable{tunnelled{socket}, broken}, err
 		}})
-		must(t, echo(t.Context(), conn))
+		fixture.OK(t, echo(t.Context(), conn))
 		// This connection is still in its handshake when the stop begins.
 		silent, err := l.Dial()
-		must(t, err)
+		fixture.OK(t, err)
 		synctest.Wait()
 
 		broken.Store(true)
-		must(t, conn.Close())
+		fixture.OK(t, conn.Close())
 		stopped := background(s.GracefulStop)
 		synctest.Wait()
-		must(t, silent.Close())
+		fixture.OK(t, silent.Close())
 		<-stopped
 		synctest.Wait()
 

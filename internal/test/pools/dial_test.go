@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 var dialFaults = map[string]error{
@@ -36,11 +37,11 @@ func TestCallWhoseDialFailsTakesASocketOfThePool(t *testing.T) {
 			held := b.hold(t, conn, 3)
 			d.faults.Store(b.address, fault)
 			result := make(chan error)
-			go func() { result <- call(patient(t), conn, "hi") }()
-			eventually(t, "a dial to fail", func() bool { return d.failures.Load() > 0 })
+			go func() { result <- call(fixture.Context(t), conn, "hi") }()
+			fixture.Until(t, "a dial to fail", func() bool { return d.failures.Load() > 0 })
 			b.release()
 			held()
-			if err := errors.Join(<-result, call(patient(t), conn, "hi")); err != nil {
+			if err := errors.Join(<-result, call(fixture.Context(t), conn, "hi")); err != nil {
 				t.Error(err)
 			}
 			wantConnections(t, conn, 1)
@@ -54,8 +55,8 @@ func TestFailedDialIsRepeated(t *testing.T) {
 	held := b.hold(t, conn, 1)
 	d.faults.Store(b.address, dialFaults["unknown"])
 	result := make(chan error)
-	go func() { result <- upload(patient(t), conn) }()
-	eventually(t, "a dial to fail", func() bool { return d.failures.Load() > 0 })
+	go func() { result <- upload(fixture.Context(t), conn) }()
+	fixture.Until(t, "a dial to fail", func() bool { return d.failures.Load() > 0 })
 	d.faults.Clear()
 	if err := <-result; err != nil {
 		t.Error(err)
@@ -71,12 +72,12 @@ func TestLastingShortageFailsTheCallAndKeepsThePool(t *testing.T) {
 	conn := connect(t, []string{b.address}, overHTTP1(d.option())...)
 	held := b.hold(t, conn, 1)
 	d.faults.Store(b.address, syscall.EMFILE)
-	if err := call(patient(t), conn, "hi"); status.Code(err) != codes.Unavailable {
+	if err := call(fixture.Context(t), conn, "hi"); status.Code(err) != codes.Unavailable {
 		t.Errorf("got %v, want Unavailable", err)
 	}
 	b.release()
 	held()
-	if err := call(patient(t), conn, "hi"); err != nil {
+	if err := call(fixture.Context(t), conn, "hi"); err != nil {
 		t.Error(err)
 	}
 	wantConnections(t, conn, 1)
@@ -88,17 +89,17 @@ func TestCallsLeaveAServerThatCannotBeDialed(t *testing.T) {
 		call  func(*testing.T, *godwit.ClientConn)
 	}{
 		"a unary call": {dialFaults["unknown"], func(t *testing.T, conn *godwit.ClientConn) {
-			if err := call(patient(t), conn, "hi"); err != nil {
+			if err := call(fixture.Context(t), conn, "hi"); err != nil {
 				t.Error(err)
 			}
 		}},
 		"an upload": {syscall.ECONNREFUSED, func(t *testing.T, conn *godwit.ClientConn) {
-			if err := upload(patient(t), conn); err != nil {
+			if err := upload(fixture.Context(t), conn); err != nil {
 				t.Error(err)
 			}
 		}},
 		"calls in a hurry": {syscall.ECONNREFUSED, func(t *testing.T, conn *godwit.ClientConn) {
-			eventually(t, "a call to succeed", func() bool {
+			fixture.Until(t, "a call to succeed", func() bool {
 				ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 				defer cancel()
 				return call(ctx, conn, "hi") == nil
@@ -121,11 +122,11 @@ func TestCallsLeaveAServerThatCannotBeDialed(t *testing.T) {
 func TestCallsLeaveAStoppedServer(t *testing.T) {
 	stopped, spare := startBackend(t), startBackend(t)
 	conn := connect(t, []string{stopped.address, spare.address}, overHTTP1()...)
-	if err := call(patient(t), conn, "hi"); err != nil {
+	if err := call(fixture.Context(t), conn, "hi"); err != nil {
 		t.Fatal(err)
 	}
 	stopped.Stop()
-	eventually(t, "a call to succeed", func() bool { return call(patient(t), conn, "hi") == nil })
+	fixture.Until(t, "a call to succeed", func() bool { return call(fixture.Context(t), conn, "hi") == nil })
 }
 
 // A deafSocket fails its writes once it is told to, as if it had just been closed.
@@ -148,11 +149,11 @@ func TestRequestOfWhichNothingWasWrittenIsRepeated(t *testing.T) {
 		return deafSocket{socket, deaf}, err
 	}))...)
 	deaf.Store(true)
-	if err := call(patient(t), conn, "hi"); err != nil {
+	if err := call(fixture.Context(t), conn, "hi"); err != nil {
 		t.Errorf("on a new socket: %v", err)
 	}
 	deaf.Store(true)
-	if err := upload(patient(t), conn); err != nil {
+	if err := upload(fixture.Context(t), conn); err != nil {
 		t.Errorf("on an idle socket: %v", err)
 	}
 }
@@ -163,8 +164,8 @@ func TestFailedExtraConnectionHarmsNoOther(t *testing.T) {
 	held := b.hold(t, conn, 2)
 	d.faults.Store(b.address, syscall.ECONNREFUSED)
 	result := make(chan error)
-	go func() { result <- call(patient(t), conn, "hi") }()
-	eventually(t, "a dial to fail", func() bool { return d.failures.Load() > 0 })
+	go func() { result <- call(fixture.Context(t), conn, "hi") }()
+	fixture.Until(t, "a dial to fail", func() bool { return d.failures.Load() > 0 })
 	b.release()
 	held()
 	if err := <-result; err != nil {

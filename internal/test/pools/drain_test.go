@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/godwit/godwit"
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 // keepCalling makes unary calls and uploads until end is called, and fails the test
@@ -41,7 +42,7 @@ func keepCalling(t *testing.T, conn *godwit.ClientConn) (end func()) {
 
 func (b *backend) awaitCalls(t *testing.T) {
 	t.Helper()
-	eventually(t, "calls to arrive", func() bool { return b.Snapshot().TotalStreams > 200 })
+	fixture.Until(t, "calls to arrive", func() bool { return b.Snapshot().TotalStreams > 200 })
 }
 
 func TestHTTP1ClientLosesNoCallToAGracefulStop(t *testing.T) {
@@ -65,6 +66,6 @@ func TestHTTP1ClientLosesNoCallToMaxConnectionAge(t *testing.T) {
 	b := startBackend(t, godwit.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: 20 * time.Millisecond}))
 	conn := connect(t, []string{b.address}, overHTTP1()...)
 	defer keepCalling(t, conn)()
-	eventually(t, "sockets to age", func() bool { return b.Snapshot().TotalConnections > 200 })
+	fixture.Until(t, "sockets to age", func() bool { return b.Snapshot().TotalConnections > 200 })
 	wantConnections(t, conn, 1)
 }

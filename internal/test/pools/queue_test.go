@@ -13,6 +13,7 @@ import (
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/http3"
 	"github.com/godwit/godwit/internal/demo/echopb"
+	"github.com/godwit/godwit/internal/test/fixture"
 	"github.com/godwit/godwit/internal/testcert"
 )
 
@@ -48,7 +49,7 @@ func occupy(t testing.TB, b *backend, conn *godwit.ClientConn, calls int) *godwi
 	for range calls {
 		go func() { _ = call(context.Background(), conn, "hold") }()
 	}
-	eventually(t, "the calls to be held", func() bool { return b.held.Load() == int64(calls) })
+	fixture.Until(t, "the calls to be held", func() bool { return b.held.Load() == int64(calls) })
 	return conn
 }
 
@@ -75,7 +76,7 @@ func enqueue(ctx context.Context, t testing.TB, conn *godwit.ClientConn, n int) 
 			}
 		})
 	}
-	eventually(t, "the calls to wait", func() bool { return conn.Snapshot().Calls == before+n })
+	fixture.Until(t, "the calls to wait", func() bool { return conn.Snapshot().Calls == before+n })
 	return calls.Wait
 }
 
@@ -84,7 +85,7 @@ func TestWaitingCallsEnd(t *testing.T) {
 		for ending, end := range endings {
 			t.Run(queue+"/"+ending, func(t *testing.T) {
 				conn := fill(t)
-				ctx, cancel := context.WithCancel(patient(t))
+				ctx, cancel := context.WithCancel(fixture.Context(t))
 				defer cancel()
 				wait := enqueue(ctx, t, conn, 200)
 				end(conn, cancel)

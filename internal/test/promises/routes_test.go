@@ -18,6 +18,7 @@ import (
 	"github.com/godwit/godwit/internal/protocol/grpcwire"
 	"github.com/godwit/godwit/internal/protocol/twirp"
 	"github.com/godwit/godwit/internal/stream"
+	"github.com/godwit/godwit/internal/test/fixture"
 	"github.com/godwit/godwit/internal/testcert"
 	"github.com/godwit/godwit/internal/transport/h2"
 	"github.com/godwit/godwit/internal/transport/lean"
@@ -124,15 +125,6 @@ func (l tightListener) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-func listen(t testing.TB) net.Listener {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = listener.Close() })
-	return listener
-}
-
 func connector(t *testing.T, dial dialer, address string) func() stream.Conn {
 	return func() stream.Conn {
 		conn, err := dial(t.Context(), address)
@@ -149,7 +141,7 @@ func connector(t *testing.T, dial dialer, address string) func() stream.Conn {
 
 func onPort(dial dialer) func(*testing.T, *site) func() stream.Conn {
 	return func(t *testing.T, s *site) func() stream.Conn {
-		listener := tightListener{listen(t)}
+		listener := tightListener{fixture.Listen(t)}
 		go func() { _ = s.server.Serve(listener) }()
 		return connector(t, dial, listener.Addr().String())
 	}
@@ -157,7 +149,7 @@ func onPort(dial dialer) func(*testing.T, *site) func() stream.Conn {
 
 func mountedOn(dial dialer) func(*testing.T, *site) func() stream.Conn {
 	return func(t *testing.T, s *site) func() stream.Conn {
-		listener := tightListener{listen(t)}
+		listener := tightListener{fixture.Listen(t)}
 		outer := &http.Server{Handler: s.server, Protocols: new(http.Protocols)}
 		outer.Protocols.SetHTTP1(true)
 		outer.Protocols.SetUnencryptedHTTP2(true)

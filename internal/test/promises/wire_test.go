@@ -12,10 +12,11 @@ import (
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/echopb"
 	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/fixture"
 )
 
 func echoServer(t *testing.T, options ...godwit.ServerOption) (*godwit.Server, string) {
-	server, listener := godwit.NewServer(options...), listen(t)
+	server, listener := godwit.NewServer(options...), fixture.Listen(t)
 	demo.Register(server)
 	go func() { _ = server.Serve(tightListener{listener}) }()
 	t.Cleanup(server.Stop)

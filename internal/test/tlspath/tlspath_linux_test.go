@@ -19,21 +19,14 @@ import (
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/echopb"
 	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/fixture"
 	"github.com/godwit/godwit/internal/testcert"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func listen(t *testing.T) net.Listener {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return l
-}
-
 func serveNative(t *testing.T, options ...godwit.ServerOption) string {
-	l, server := listen(t), godwit.NewServer(options...)
+	l, server := fixture.Listen(t), godwit.NewServer(options...)
 	demo.Register(server)
 	go func() { _ = server.Serve(l) }()
 	t.Cleanup(server.Stop)
@@ -41,7 +34,7 @@ func serveNative(t *testing.T, options ...godwit.ServerOption) string {
 }
 
 func serveStock(t *testing.T, options ...grpc.ServerOption) string {
-	l, server := listen(t), grpc.NewServer(options...)
+	l, server := fixture.Listen(t), grpc.NewServer(options...)
 	demo.Register(server)
 	go func() { _ = godwit.Serve(server, l) }()
 	t.Cleanup(server.Stop)
