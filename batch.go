@@ -3,7 +3,7 @@ package godwit
 import (
 	"google.golang.org/grpc"
 
-	"github.com/godwit/godwit/internal/caller"
+	"github.com/godwit/godwit/internal/client"
 )
 
 // BatchAllocation decodes each request into a few slabs instead of one allocation
@@ -19,7 +19,7 @@ import (
 // It applies to the built-in protobuf and JSON codecs. A codec that you register
 // allocates as it likes.
 func BatchAllocation() ServerOption {
-	return serverOption(func(o *serverOptions) { o.call.BatchAllocation = true })
+	return serverOption(func(o *serverOptions) { o.Call.BatchAllocation = true })
 }
 
 // WithBatchAllocation is [BatchAllocation] for every reply that a client receives.
@@ -29,4 +29,4 @@ func WithBatchAllocation() DialOption {
 
 // UseBatchAllocation is [BatchAllocation] for the replies of one call. Give it to
 // grpc.WithDefaultCallOptions to have it in every call of a [NewClientConn].
-func UseBatchAllocation() grpc.CallOption { return caller.BatchAllocation{} }
+func UseBatchAllocation() grpc.CallOption { return client.BatchAllocation{} }

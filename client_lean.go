@@ -5,7 +5,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/godwit/godwit/internal/caller"
+	"github.com/godwit/godwit/internal/client"
 	"github.com/godwit/godwit/internal/stream"
 	"github.com/godwit/godwit/internal/transport/lean"
 	"github.com/godwit/godwit/internal/transport/mux"
@@ -19,13 +19,13 @@ const leanPatience = 5 * time.Second
 // A connection to any other server falls back to HTTP/2 before it takes a call.
 // [ClientConn.Snapshot] shows which is used. WithProtocol(Lean) does the same.
 func WithLean() DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Wire.Lean = true })
+	return client.OptionFunc(func(c *client.Config) { c.Wire.Lean = true })
 }
 
 // offerLean returns nil, having closed nc, if the server does not speak lean. A
 // refusal is not remembered: it costs one more dial, and the next server at the
 // address may be another.
-func offerLean(ctx context.Context, nc net.Conn, config mux.Config) stream.Conn {
+func offerLean(ctx context.Context, nc net.Conn, config mux.Config) stream.ClientConn {
 	wait := leanPatience
 	// At least half of a connection attempt's time is left to HTTP/2.
 	if deadline, ok := ctx.Deadline(); ok {

@@ -17,21 +17,24 @@ import (
 	"google.golang.org/grpc/stats"
 
 	"github.com/godwit/godwit/internal/adopt"
-	"github.com/godwit/godwit/internal/caller"
-	"github.com/godwit/godwit/internal/channel"
+	"github.com/godwit/godwit/internal/client"
+	"github.com/godwit/godwit/internal/client/channel"
 )
 
 // A DialOption configures a [ClientConn]. Those with grpc-go's names have its
 // meanings. A nil one does nothing.
 type DialOption interface {
-	caller.Option
+	clientOption
 }
+
+// A clientOption keeps the engine's type out of the package's documentation.
+type clientOption interface{ client.Option }
 
 // JoinDialOptions returns one option that is all of the given ones, in order. It
 // lets a package offer a single option that needs several.
 func JoinDialOptions(options ...DialOption) DialOption {
 	options = slices.Clone(options)
-	return caller.OptionFunc(func(c *caller.Config) {
+	return client.OptionFunc(func(c *client.Config) {
 		for _, option := range options {
 			c.Apply(option)
 		}
@@ -48,18 +51,18 @@ const (
 )
 
 func badDialOption(format string, args ...any) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Errs = append(c.Errs, fmt.Errorf(format, args...)) })
+	return client.OptionFunc(func(c *client.Config) { c.Errs = append(c.Errs, fmt.Errorf(format, args...)) })
 }
 
 // WithTransportCredentials secures connections, for example with TLS. A client
 // needs credentials; insecure.NewCredentials chooses plaintext.
 func WithTransportCredentials(creds credentials.TransportCredentials) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.Credentials = creds })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.Credentials = creds })
 }
 
 // WithCredentialsBundle sets transport and per-call credentials together.
 func WithCredentialsBundle(bundle credentials.Bundle) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.Bundle = bundle })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.Bundle = bundle })
 }
 
 // WithPerRPCCredentials adds credentials that are sent with every call.
@@ -67,28 +70,28 @@ func WithPerRPCCredentials(creds credentials.PerRPCCredentials) DialOption {
 	if creds == nil {
 		return badDialOption("WithPerRPCCredentials: the credentials are nil")
 	}
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.CallCredentials = append(c.Channel.CallCredentials, creds) })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.CallCredentials = append(c.Channel.CallCredentials, creds) })
 }
 
 // WithUnaryInterceptor sets the interceptor that unary calls meet first. It is
 // given the client's [ClientConn.GRPCConn].
 func WithUnaryInterceptor(interceptor grpc.UnaryClientInterceptor) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Unary = interceptor })
+	return client.OptionFunc(func(c *client.Config) { c.Unary = interceptor })
 }
 
 // WithChainUnaryInterceptor adds interceptors of unary calls, outermost first.
 func WithChainUnaryInterceptor(interceptors ...grpc.UnaryClientInterceptor) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.UnaryChain = append(c.UnaryChain, interceptors...) })
+	return client.OptionFunc(func(c *client.Config) { c.UnaryChain = append(c.UnaryChain, interceptors...) })
 }
 
 // WithStreamInterceptor sets the interceptor that streaming calls meet first.
 func WithStreamInterceptor(interceptor grpc.StreamClientInterceptor) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Stream = interceptor })
+	return client.OptionFunc(func(c *client.Config) { c.Stream = interceptor })
 }
 
 // WithChainStreamInterceptor adds interceptors of streaming calls, outermost first.
 func WithChainStreamInterceptor(interceptors ...grpc.StreamClientInterceptor) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.StreamChain = append(c.StreamChain, interceptors...) })
+	return client.OptionFunc(func(c *client.Config) { c.StreamChain = append(c.StreamChain, interceptors...) })
 }
 
 // WithStatsHandler adds a handler that is told of every connection and attempt.
@@ -96,43 +99,44 @@ func WithStatsHandler(handler stats.Handler) DialOption {
 	if handler == nil {
 		return badDialOption("WithStatsHandler: the handler is nil")
 	}
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.Stats = append(c.Channel.Stats, handler) })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.Stats = append(c.Channel.Stats, handler) })
 }
 
 // WithLogger sets where the client logs: failures to resolve or to connect, and
 // lost connections, at debug level; an invalid service config or too many pings
 // above it. The default is slog.Default.
 func WithLogger(l *slog.Logger) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.Logger = l })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.Logger = l })
 }
 
 // WithDefaultCallOptions adds options to every call, before its own.
 func WithDefaultCallOptions(opts ...grpc.CallOption) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.CallOptions = append(c.CallOptions, opts...) })
+	return client.OptionFunc(func(c *client.Config) { c.CallOptions = append(c.CallOptions, opts...) })
 }
 
 // WithDefaultServiceConfig sets the service config, in JSON, that applies unless
 // the resolver supplies one.
 func WithDefaultServiceConfig(config string) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.ServiceConfig = &config })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.ServiceConfig = &config })
 }
 
 // WithDisableServiceConfig ignores service configs from the resolver.
 func WithDisableServiceConfig() DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.DisableServiceConfig = true })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.DisableServiceConfig = true })
 }
 
 // WithDisableRetry ignores the service config's retry and hedging policies. Calls
 // that no server has processed are still repeated.
 func WithDisableRetry() DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.DisableRetry = true })
+	return client.OptionFunc(func(c *client.Config) { c.DisableRetry = true })
 }
 
 // WithMaxCallAttempts caps the maxAttempts of retry and hedging policies. The
 // default, and the meaning of a value below 2, is 5.
 func WithMaxCallAttempts(n int) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) {
-		if c.Channel.MaxAttempts = n; n < 2 {
+	return client.OptionFunc(func(c *client.Config) {
+		c.Channel.MaxAttempts = n
+		if n < 2 {
 			c.Channel.MaxAttempts = channel.DefaultConfig().MaxAttempts
 		}
 	})
@@ -140,7 +144,7 @@ func WithMaxCallAttempts(n int) DialOption {
 
 // WithDisableHealthCheck ignores the service config's healthCheckConfig.
 func WithDisableHealthCheck() DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.DisableHealthCheck = true })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.DisableHealthCheck = true })
 }
 
 // WithKeepaliveParams pings the server after params.Time, at least 10 s, of
@@ -151,7 +155,7 @@ func WithKeepaliveParams(params keepalive.ClientParameters) DialOption {
 	if params.Timeout <= 0 {
 		params.Timeout = defaultClientKeepaliveTimeout
 	}
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.Keepalive = params })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.Keepalive = params })
 }
 
 // WithAuthority sets the :authority of calls and the server name that TLS checks.
@@ -159,7 +163,7 @@ func WithAuthority(authority string) DialOption {
 	if strings.ContainsFunc(authority, isControl) {
 		return badDialOption("WithAuthority: %q has a control character", authority)
 	}
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.Authority = authority })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.Authority = authority })
 }
 
 // WithUserAgent puts s before Godwit's own name in the user-agent of calls.
@@ -167,7 +171,7 @@ func WithUserAgent(s string) DialOption {
 	if strings.ContainsFunc(s, isControl) {
 		return badDialOption("WithUserAgent: %q has a control character", s)
 	}
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.UserAgent = strings.TrimSpace(s + " " + userAgent) })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.UserAgent = strings.TrimSpace(s + " " + userAgent) })
 }
 
 func isControl(r rune) bool { return r < ' ' || r == 0x7f }
@@ -175,51 +179,51 @@ func isControl(r rune) bool { return r < ' ' || r == 0x7f }
 // WithContextDialer opens sockets with dial, and turns off the use of a proxy.
 // Unless the target's scheme is passthrough, dial is given resolved addresses.
 func WithContextDialer(dial func(context.Context, string) (net.Conn, error)) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.Dialer = dial })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.Dialer = dial })
 }
 
 // WithConnectParams sets the backoff between connection attempts, and the least
 // time that each is given.
 func WithConnectParams(params grpc.ConnectParams) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) {
+	return client.OptionFunc(func(c *client.Config) {
 		c.Channel.Backoff, c.Channel.MinConnectTimeout = params.Backoff, params.MinConnectTimeout
 	})
 }
 
 // WithResolvers adds resolvers for this client alone. They win over registered ones.
 func WithResolvers(builders ...resolver.Builder) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.Resolvers = append(c.Channel.Resolvers, builders...) })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.Resolvers = append(c.Channel.Resolvers, builders...) })
 }
 
 // WithClientConnProvider makes provider, a grpc.ClientConnProvider, available to
 // load balancing policies. It needs grpc-go 1.86 or later.
 func WithClientConnProvider(provider func(key string) (cc grpc.ClientConnInterface, cancel func(), err error)) DialOption {
 	if provider == nil {
-		return caller.OptionFunc(func(c *caller.Config) { c.Channel.ConnProvider = nil })
+		return client.OptionFunc(func(c *client.Config) { c.Channel.ConnProvider = nil })
 	}
 	attribute, err := adopt.ProviderAttribute(provider)
 	if err != nil {
 		return badDialOption("WithClientConnProvider: %w", err)
 	}
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.ConnProvider = attribute })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.ConnProvider = attribute })
 }
 
 // WithIdleTimeout closes the resolver, the balancer and the connections after d
 // without a call; the next call opens them again. The default is 30 minutes, and
 // zero means never.
 func WithIdleTimeout(d time.Duration) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.IdleTimeout = d })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.IdleTimeout = d })
 }
 
 // WithNoProxy ignores HTTPS_PROXY.
 func WithNoProxy() DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.NoProxy = true })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.NoProxy = true })
 }
 
 // WithLocalDNSResolution resolves a dns target here even when a proxy is used,
 // and asks the proxy for the addresses.
 func WithLocalDNSResolution() DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.LocalDNS = true })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.LocalDNS = true })
 }
 
 // WithInitialWindowSize fixes each stream's receive window at size bytes, at
@@ -234,17 +238,17 @@ func WithInitialConnWindowSize(size int32) DialOption { return WithStaticConnWin
 
 // WithStaticStreamWindowSize is [WithInitialWindowSize].
 func WithStaticStreamWindowSize(size int32) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Wire.StreamWindow = max(int(size), 1) })
+	return client.OptionFunc(func(c *client.Config) { c.Wire.StreamWindow = max(int(size), 1) })
 }
 
 // WithStaticConnWindowSize is [WithInitialConnWindowSize].
 func WithStaticConnWindowSize(size int32) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Wire.ConnWindow = max(int(size), 1) })
+	return client.OptionFunc(func(c *client.Config) { c.Wire.ConnWindow = max(int(size), 1) })
 }
 
 // WithMaxHeaderListSize bounds a response's header or trailers. The default is 1 MiB.
 func WithMaxHeaderListSize(size uint32) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Wire.MaxHeaderListSize = int(max(min(size, math.MaxInt32), 1)) })
+	return client.OptionFunc(func(c *client.Config) { c.Wire.MaxHeaderListSize = int(max(min(size, math.MaxInt32), 1)) })
 }
 
 // WithMaxConnectionsPerAddress lets the client keep up to n connections to one
@@ -254,7 +258,7 @@ func WithMaxConnectionsPerAddress(n int) DialOption {
 	if n < 1 {
 		return badDialOption("WithMaxConnectionsPerAddress: %d is less than 1", n)
 	}
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.MaxConnections = n })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.MaxConnections = n })
 }
 
 // WithResolveInterval resolves the target again every d, so that a balancer finds
@@ -264,5 +268,5 @@ func WithResolveInterval(d time.Duration) DialOption {
 	if d <= 0 {
 		return badDialOption("WithResolveInterval: %v is not positive", d)
 	}
-	return caller.OptionFunc(func(c *caller.Config) { c.Channel.Reresolve = d })
+	return client.OptionFunc(func(c *client.Config) { c.Channel.Reresolve = d })
 }

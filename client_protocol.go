@@ -9,8 +9,8 @@ import (
 
 	"google.golang.org/grpc/credentials"
 
-	"github.com/godwit/godwit/internal/caller"
-	"github.com/godwit/godwit/internal/channel"
+	"github.com/godwit/godwit/internal/client"
+	"github.com/godwit/godwit/internal/client/channel"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/connect"
 	"github.com/godwit/godwit/internal/protocol/grpcweb"
@@ -22,25 +22,25 @@ import (
 // WithProtocol makes calls in GRPCWeb, Connect or Twirp in place of GRPC. They go
 // over HTTP/2 unless WithHTTP1 is given. With Lean it is [WithLean].
 func WithProtocol(p Protocol) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Wire.Protocol = int(p) })
+	return client.OptionFunc(func(c *client.Config) { c.Wire.Protocol = int(p) })
 }
 
 // WithHTTP1 carries GRPCWeb, Connect or Twirp over HTTP/1.1, with a socket for
 // each call in progress. For TLS use WithTLSConfig.
 func WithHTTP1() DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Wire.HTTP1 = true })
+	return client.OptionFunc(func(c *client.Config) { c.Wire.HTTP1 = true })
 }
 
 // WithHTTPGet makes a Connect client use GET, which caches understand, for
 // methods whose idempotency_level is NO_SIDE_EFFECTS.
 func WithHTTPGet() DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Wire.HTTPGet = true })
+	return client.OptionFunc(func(c *client.Config) { c.Wire.HTTPGet = true })
 }
 
 // WithTwirpPrefix sets the path before a Twirp client's method names. The default
 // is "/twirp".
 func WithTwirpPrefix(prefix string) DialOption {
-	return caller.OptionFunc(func(c *caller.Config) { c.Wire.TwirpPrefix = &prefix })
+	return client.OptionFunc(func(c *client.Config) { c.Wire.TwirpPrefix = &prefix })
 }
 
 // WithPathPrefix puts prefix, such as "/api", before the path of every call, for
@@ -52,7 +52,7 @@ func WithPathPrefix(prefix string) DialOption {
 		return badDialOption("WithPathPrefix: %q has a character that a path must percent-encode", prefix)
 	}
 	prefix = strings.TrimSuffix("/"+strings.Trim(prefix, "/"), "/")
-	return caller.OptionFunc(func(c *caller.Config) { c.Wire.PathPrefix = prefix })
+	return client.OptionFunc(func(c *client.Config) { c.Wire.PathPrefix = prefix })
 }
 
 // WithTLSConfig secures connections with TLS, in place of
@@ -62,7 +62,7 @@ func WithTLSConfig(config *tls.Config) DialOption {
 	if config == nil {
 		config = new(tls.Config)
 	}
-	return caller.OptionFunc(func(c *caller.Config) { c.Wire.TLS = config })
+	return client.OptionFunc(func(c *client.Config) { c.Wire.TLS = config })
 }
 
 // WithInProcess connects the client to server with no socket and no handshake.
@@ -73,11 +73,11 @@ func WithInProcess(server *Server) DialOption {
 	if server == nil {
 		return badDialOption("WithInProcess: the server is nil")
 	}
-	return caller.OptionFunc(func(c *caller.Config) { c.Wire.InProcess = server.dialInProcess })
+	return client.OptionFunc(func(c *client.Config) { c.Wire.InProcess = server.engine.DialInProcess })
 }
 
 // chooseWire sets a client's protocol, transport and credentials from its options.
-func chooseWire(c *caller.Config) error {
+func chooseWire(c *client.Config) error {
 	if Protocol(c.Wire.Protocol) == Lean {
 		c.Wire.Protocol, c.Wire.Lean = int(GRPC), true
 	}
@@ -104,7 +104,7 @@ func chooseWire(c *caller.Config) error {
 }
 
 // checkWire rejects options that contradict each other or would have no effect.
-func checkWire(c *caller.Config) error {
+func checkWire(c *client.Config) error {
 	w, ch := &c.Wire, &c.Channel
 	p := Protocol(w.Protocol)
 	secured := ch.Bundle != nil || ch.Credentials != nil && ch.Credentials.Info().SecurityProtocol != "insecure"
@@ -130,7 +130,7 @@ func checkWire(c *caller.Config) error {
 	return nil
 }
 
-func clientProtocol(w *caller.Wire) (protocol.Client, error) {
+func clientProtocol(w *client.Wire) (protocol.Client, error) {
 	switch p := Protocol(w.Protocol); p {
 	case GRPC:
 		return grpcwire.Client{}, nil

@@ -27,7 +27,7 @@ type ClientSnapshot struct {
 // Snapshot returns the client's state. It takes time in proportion to the
 // number of streams, and is meant for operators, not for every call.
 func (cc *ClientConn) Snapshot() ClientSnapshot {
-	ch := cc.client.Channel()
+	ch := cc.engine.Channel()
 	open, totals := ch.Connections()
 	snapshot := ClientSnapshot{
 		Target: ch.Target(), State: ch.State(), Calls: ch.Calls(),

@@ -5,23 +5,23 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/godwit/godwit/internal/caller"
-	"github.com/godwit/godwit/internal/channel"
+	"github.com/godwit/godwit/internal/client"
+	"github.com/godwit/godwit/internal/client/channel"
 	"github.com/godwit/godwit/internal/stream"
 	"github.com/godwit/godwit/internal/transport/h2"
+	"github.com/godwit/godwit/internal/transport/httpclient"
 	"github.com/godwit/godwit/internal/transport/mux"
-	"github.com/godwit/godwit/internal/transport/nethttp"
 	"github.com/godwit/godwit/internal/transport/socket"
 )
 
 // A speaker starts the chosen transport on a client's sockets.
 type speaker struct {
-	wire *caller.Wire
+	wire *client.Wire
 }
 
-func (s speaker) speak(ctx context.Context, site channel.Site) (stream.Conn, error) {
+func (s speaker) speak(ctx context.Context, site channel.Site) (stream.ClientConn, error) {
 	if s.wire.HTTP1 {
-		return nethttp.Dial(ctx, site.ForHTTP1())
+		return httpclient.Dial(ctx, site.ForHTTP1())
 	}
 	config := mux.Config{
 		StreamWindow: s.wire.StreamWindow, ConnWindow: s.wire.ConnWindow, MaxHeaderListSize: s.wire.MaxHeaderListSize,

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/resolver"
 
 	"github.com/godwit/godwit/internal/adopt"
-	"github.com/godwit/godwit/internal/caller"
-	"github.com/godwit/godwit/internal/channel"
+	"github.com/godwit/godwit/internal/client"
+	"github.com/godwit/godwit/internal/client/channel"
 )
 
 // NewClientConn is grpc.NewClient on Godwit's engine, with grpc-go's options and
@@ -46,16 +46,16 @@ func DialContext(ctx context.Context, target string, opts ...grpc.DialOption) (*
 	if err != nil {
 		return nil, err
 	}
-	client, blocking, err := adoptClient(stock, target)
+	engine, blocking, err := adoptClient(stock, target)
 	if err != nil {
 		_ = stock.Close() // It was never used.
 		warnOfStockClient(target, err)
 		return grpc.DialContext(ctx, target, opts...) //nolint:staticcheck // It is what this function stands for.
 	}
-	if err = client.Channel().Wake(); err != nil {
+	if err = engine.Channel().Wake(); err != nil {
 		err = fmt.Errorf("failed to exit idle mode: failed to start resolver: %w", err)
 	} else if blocking.Block {
-		err = awaitReady(ctx, client.Channel(), blocking)
+		err = awaitReady(ctx, engine.Channel(), blocking)
 	}
 	if err != nil {
 		_ = stock.Close() // The failure to connect is the error that matters.
@@ -67,8 +67,8 @@ func DialContext(ctx context.Context, target string, opts ...grpc.DialOption) (*
 // ClientOf returns the Godwit client that does the work of cc, for its snapshots.
 // If there is none, the error says why.
 func ClientOf(cc *grpc.ClientConn) (*ClientConn, error) {
-	if client := caller.ClientOf(cc); client != nil {
-		return &ClientConn{client}, nil
+	if engine := client.ClientOf(cc); engine != nil {
+		return &ClientConn{engine}, nil
 	}
 	if cc.GetState() == connectivity.Shutdown {
 		return nil, channel.ErrClosed

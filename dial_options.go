@@ -4,14 +4,14 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/godwit/godwit/internal/adopt"
-	"github.com/godwit/godwit/internal/caller"
-	"github.com/godwit/godwit/internal/channel"
+	"github.com/godwit/godwit/internal/client"
+	"github.com/godwit/godwit/internal/client/channel"
 	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/grpclogger"
 )
 
 // adoptClient puts the engine behind a new stock client. If it fails, the client is as it was.
-func adoptClient(stock *grpc.ClientConn, target string) (*caller.Client, adopt.Blocking, error) {
+func adoptClient(stock *grpc.ClientConn, target string) (*client.Client, adopt.Blocking, error) {
 	from, err := adopt.ReadClient(stock)
 	if err != nil {
 		return nil, adopt.Blocking{}, err
@@ -20,7 +20,7 @@ func adoptClient(stock *grpc.ClientConn, target string) (*caller.Client, adopt.B
 	if err != nil {
 		return nil, adopt.Blocking{}, err
 	}
-	cfg := &caller.Config{
+	cfg := &client.Config{
 		Channel: stockChannel(from, facade), Facade: facade,
 		CallOptions: from.CallOptions, DisableRetry: from.DisableRetry, Unary: from.Unary, Stream: from.Stream,
 		Compressor: codec.FromCompressor(from.Compressor), Decompressor: codec.FromDecompressor(from.Decompressor),
@@ -32,8 +32,8 @@ func adoptClient(stock *grpc.ClientConn, target string) (*caller.Client, adopt.B
 	if from.Windows.Static {
 		opts = append(opts, WithStaticStreamWindowSize(from.Windows.Stream), WithStaticConnWindowSize(from.Windows.Conn))
 	}
-	client, err := newClient(target, cfg, opts)
-	return client, from.Blocking, err
+	engine, err := newClient(target, cfg, opts)
+	return engine, from.Blocking, err
 }
 
 func stockChannel(from *adopt.DialOptions, facade *adopt.Facade) channel.Config {

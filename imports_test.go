@@ -53,17 +53,17 @@ var importRules = []importRule{
 	{
 		reason: "a protocol runs on any transport",
 		from:   []string{"./internal/protocol"},
-		deny:   []string{".", "./internal/transport", "./internal/call", "./internal/caller", "./internal/channel"},
+		deny:   []string{".", "./internal/transport", "./internal/server", "./internal/client"},
 	},
 	{
 		reason: "a transport carries any protocol",
 		from:   []string{"./internal/transport"},
-		deny:   []string{".", "./internal/protocol", "./internal/call", "./internal/caller", "./internal/channel"},
+		deny:   []string{".", "./internal/protocol", "./internal/server", "./internal/client"},
 	},
 	{
 		reason: "the seam knows neither of its sides",
 		from:   []string{"./internal/stream"},
-		deny:   []string{".", "./internal/protocol", "./internal/transport", "./internal/call", "./internal/caller", "./internal/channel"},
+		deny:   []string{".", "./internal/protocol", "./internal/transport", "./internal/server", "./internal/client"},
 	},
 	{
 		reason: "the limits know nothing of what they limit",
@@ -72,7 +72,7 @@ var importRules = []importRule{
 	},
 	{
 		reason: "a call reaches its transport only through the seam",
-		from:   []string{"./internal/call", "./internal/caller", "./internal/channel"},
+		from:   []string{"./internal/server/call", "./internal/client"},
 		deny:   []string{".", "./internal/transport"},
 	},
 	{
@@ -80,7 +80,7 @@ var importRules = []importRule{
 		from:   []string{"./cmd", "./internal/arkepb", "./examples"},
 		direct: true,
 		deny: []string{
-			"./internal/buffer", "./internal/call", "./internal/caller", "./internal/channel", "./internal/codec",
+			"./internal/buffer", "./internal/server", "./internal/client", "./internal/codec",
 			"./internal/envelope", "./internal/h2wire", "./internal/protocol", "./internal/stream", "./internal/transport",
 			"./internal/worker",
 		},

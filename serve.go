@@ -14,6 +14,7 @@ import (
 
 	"github.com/godwit/godwit/internal/adopt"
 	"github.com/godwit/godwit/internal/grpclogger"
+	"github.com/godwit/godwit/internal/server"
 )
 
 // Serve is s.Serve(l) on Godwit's engine. It serves the services of s with the
@@ -37,12 +38,12 @@ func Serve(s *grpc.Server, l net.Listener, opts ...ServerOption) error {
 		_ = l.Close() // It was never used.
 		return fmt.Errorf("godwit: the options of Serve need Godwit's engine, but %w", err)
 	}
-	server, err := adoptServer(stock, opts, false)
+	adopted, err := adoptServer(stock, opts, false)
 	if err != nil {
 		_ = l.Close() // It was never used.
 		return err
 	}
-	return server.Serve(l)
+	return adopted.Serve(l)
 }
 
 // Adopt returns the Server that [Serve] would use, for snapshots, HTTP/3, ServeHTTP
@@ -95,20 +96,18 @@ func warnOnce(s *grpc.Server, opts []ServerOption, cause error) {
 	runtime.AddCleanup(s, func(key weak.Pointer[grpc.Server]) { warned.Delete(key) }, key)
 	var o serverOptions
 	o.apply(opts)
-	cmp.Or(o.call.Logger, grpclogger.New()).Warn("godwit: serving with grpc-go's own engine", "cause", cause)
+	cmp.Or(o.Call.Logger, grpclogger.New()).Warn("godwit: serving with grpc-go's own engine", "cause", cause)
 }
 
 // A stockEngine is all that Godwit runs for one *grpc.Server.
 type stockEngine struct {
-	*roster
+	*server.Roster
 
 	usualMu sync.Mutex
 	usual   *Server // serves the calls of Serve and Adopt that have no options
 }
 
-func (e *stockEngine) Drain() { e.drain() }
-func (e *stockEngine) Abort() { e.abort() }
-func (e *stockEngine) Wait()  { e.awaitHandlers(context.Background()) }
+func (e *stockEngine) Wait() { e.AwaitHandlers(context.Background()) }
 
 // adoptServer returns a Server for stock with opts. With keep, it may become the usual one.
 func adoptServer(stock *adopt.Server, opts []ServerOption, keep bool) (*Server, error) {
@@ -116,7 +115,7 @@ func adoptServer(stock *adopt.Server, opts []ServerOption, keep bool) (*Server, 
 	if err != nil {
 		return nil, err
 	}
-	engine, err := adopt.Bind(stock, &stockEngine{roster: newRoster()})
+	engine, err := adopt.Bind(stock, &stockEngine{Roster: server.NewRoster()})
 	if err != nil {
 		return nil, err
 	}
@@ -126,36 +125,9 @@ func adoptServer(stock *adopt.Server, opts []ServerOption, keep bool) (*Server, 
 	if plain && engine.usual != nil {
 		return engine.usual, nil
 	}
-	s := newServer(o, engine.roster)
-	s.adopted = &adoption{stock: stock}
+	s := &Server{server.New(o.Config, engine.Roster, stock)}
 	if engine.usual == nil && (plain || keep) {
 		engine.usual = s
 	}
 	return s, nil
-}
-
-// An adoption ties a Server to the stock server whose services it serves.
-type adoption struct {
-	stock *adopt.Server
-}
-
-func (s *Server) copyServices(stock *adopt.Server) {
-	for _, service := range stock.Services() {
-		_ = s.calls.Register(&service.Desc, service.Impl) // The stock server has made the same checks.
-	}
-}
-
-// stopGracefully reports whether the stock server stopped before ctx was done.
-func (a *adoption) stopGracefully(ctx context.Context) bool {
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		a.stock.Stock.GracefulStop()
-	}()
-	select {
-	case <-stopped:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -23,7 +23,7 @@ func stockDefaults() serverOptions {
 		MaxConcurrentStreams(0), MaxHeaderListSize(adopt.DefaultHeaderList()),
 		ConnectionTimeout(stockConnectionTimeout), CrashOnPanic(),
 	})
-	o.call.StockCodes, o.conn.Tolerant = true, true
+	o.Call.StockCodes, o.Conn.Tolerant = true, true
 	return o
 }
 
@@ -52,9 +52,9 @@ func stockOptions(stock *adopt.Server) serverOptions {
 		}
 	}
 	o.apply(options)
-	o.call.Stats = slices.Clone(from.Stats)
-	o.call.Tap, o.call.Tally = from.Tap, stock.Tally
-	o.call.Compressor, o.call.Decompressor = codec.FromCompressor(from.Compressor), codec.FromDecompressor(from.Decompressor)
+	o.Call.Stats = slices.Clone(from.Stats)
+	o.Call.Tap, o.Call.Tally = from.Tap, stock.Tally
+	o.Call.Compressor, o.Call.Decompressor = codec.FromCompressor(from.Compressor), codec.FromDecompressor(from.Decompressor)
 	return o
 }
 
@@ -67,18 +67,18 @@ func joinOptions(stock *adopt.Server, options []ServerOption) (serverOptions, er
 	if err := contradiction(&before, &added, &o); err != nil {
 		return o, err
 	}
-	o.call.Logger = cmp.Or(o.call.Logger, grpclogger.New())
+	o.Call.Logger = cmp.Or(o.Call.Logger, grpclogger.New())
 	if err := o.finish(); err != nil {
 		return o, err
 	}
-	if len(o.call.Unary) > 0 && !stock.TakesUnaryInterceptors() {
+	if len(o.Call.Unary) > 0 && !stock.TakesUnaryInterceptors() {
 		return o, fmt.Errorf("godwit: give the unary interceptors to grpc.NewServer: %w", adopt.ErrLayout)
 	}
 	if intercept := stock.Options.Unary; intercept != nil {
-		o.call.Unary = append([]grpc.UnaryServerInterceptor{intercept}, o.call.Unary...)
+		o.Call.Unary = append([]grpc.UnaryServerInterceptor{intercept}, o.Call.Unary...)
 	}
 	if intercept := stock.StreamInterceptor(); intercept != nil {
-		o.call.Stream = append([]grpc.StreamServerInterceptor{intercept}, o.call.Stream...)
+		o.Call.Stream = append([]grpc.StreamServerInterceptor{intercept}, o.Call.Stream...)
 	}
 	return o, nil
 }
@@ -87,15 +87,15 @@ func joinOptions(stock *adopt.Server, options []ServerOption) (serverOptions, er
 func contradiction(stock, added, joined *serverOptions) error {
 	unset := stockDefaults()
 	u, s, j := &unset, stock, joined
-	keepalive := replaced(u.conn.MaxIdle, s.conn.MaxIdle, j.conn.MaxIdle) ||
-		replaced(u.conn.MaxAge, s.conn.MaxAge, j.conn.MaxAge) ||
-		replaced(u.conn.MaxAgeGrace, s.conn.MaxAgeGrace, j.conn.MaxAgeGrace) ||
-		replaced(u.conn.Time, s.conn.Time, j.conn.Time) ||
-		replaced(u.conn.Timeout, s.conn.Timeout, j.conn.Timeout)
-	enforcement := replaced(u.conn.MinPingInterval, s.conn.MinPingInterval, j.conn.MinPingInterval) ||
-		replaced(u.conn.PermitWithoutStream, s.conn.PermitWithoutStream, j.conn.PermitWithoutStream)
+	keepalive := replaced(u.Conn.MaxIdle, s.Conn.MaxIdle, j.Conn.MaxIdle) ||
+		replaced(u.Conn.MaxAge, s.Conn.MaxAge, j.Conn.MaxAge) ||
+		replaced(u.Conn.MaxAgeGrace, s.Conn.MaxAgeGrace, j.Conn.MaxAgeGrace) ||
+		replaced(u.Conn.Time, s.Conn.Time, j.Conn.Time) ||
+		replaced(u.Conn.Timeout, s.Conn.Timeout, j.Conn.Timeout)
+	enforcement := replaced(u.Conn.MinPingInterval, s.Conn.MinPingInterval, j.Conn.MinPingInterval) ||
+		replaced(u.Conn.PermitWithoutStream, s.Conn.PermitWithoutStream, j.Conn.PermitWithoutStream)
 
-	if s.creds != nil && added.tls != nil {
+	if s.Creds != nil && added.TLS != nil {
 		return contradicts("TLSConfig", "Creds")
 	}
 	// An option that is given nil would take the stock server's value away.
@@ -103,18 +103,18 @@ func contradiction(stock, added, joined *serverOptions) error {
 		name     string
 		replaces bool
 	}{
-		{"Creds", s.creds != nil && (added.creds != nil || j.creds == nil)},
-		{"UnknownServiceHandler", s.call.Unknown != nil && (added.call.Unknown != nil || j.call.Unknown == nil)},
-		{"ForceServerCodec", s.call.Codec != nil && (added.call.Codec != nil || j.call.Codec == nil)},
-		{"MaxRecvMsgSize", replaced(u.call.MaxRecvSize, s.call.MaxRecvSize, j.call.MaxRecvSize)},
-		{"MaxSendMsgSize", replaced(u.call.MaxSendSize, s.call.MaxSendSize, j.call.MaxSendSize)},
-		{"MaxConcurrentStreams", replaced(u.conn.MaxStreams, s.conn.MaxStreams, j.conn.MaxStreams)},
-		{"MaxHeaderListSize", replaced(u.conn.MaxHeaderListSize, s.conn.MaxHeaderListSize, j.conn.MaxHeaderListSize)},
-		{"HeaderTableSize", replaced(u.conn.HeaderTableSize, s.conn.HeaderTableSize, j.conn.HeaderTableSize)},
-		{"InitialWindowSize", replaced(u.conn.StreamWindow, s.conn.StreamWindow, j.conn.StreamWindow)},
-		{"InitialConnWindowSize", replaced(u.conn.ConnWindow, s.conn.ConnWindow, j.conn.ConnWindow)},
-		{"ConnectionTimeout", replaced(u.connectionTimeout, s.connectionTimeout, j.connectionTimeout)},
-		{"WaitForHandlers", replaced(u.waitForHandlers, s.waitForHandlers, j.waitForHandlers)},
+		{"Creds", s.Creds != nil && (added.Creds != nil || j.Creds == nil)},
+		{"UnknownServiceHandler", s.Call.Unknown != nil && (added.Call.Unknown != nil || j.Call.Unknown == nil)},
+		{"ForceServerCodec", s.Call.Codec != nil && (added.Call.Codec != nil || j.Call.Codec == nil)},
+		{"MaxRecvMsgSize", replaced(u.Call.MaxRecvSize, s.Call.MaxRecvSize, j.Call.MaxRecvSize)},
+		{"MaxSendMsgSize", replaced(u.Call.MaxSendSize, s.Call.MaxSendSize, j.Call.MaxSendSize)},
+		{"MaxConcurrentStreams", replaced(u.Conn.MaxStreams, s.Conn.MaxStreams, j.Conn.MaxStreams)},
+		{"MaxHeaderListSize", replaced(u.Conn.MaxHeaderListSize, s.Conn.MaxHeaderListSize, j.Conn.MaxHeaderListSize)},
+		{"HeaderTableSize", replaced(u.Conn.HeaderTableSize, s.Conn.HeaderTableSize, j.Conn.HeaderTableSize)},
+		{"InitialWindowSize", replaced(u.Conn.StreamWindow, s.Conn.StreamWindow, j.Conn.StreamWindow)},
+		{"InitialConnWindowSize", replaced(u.Conn.ConnWindow, s.Conn.ConnWindow, j.Conn.ConnWindow)},
+		{"ConnectionTimeout", replaced(u.ConnectionTimeout, s.ConnectionTimeout, j.ConnectionTimeout)},
+		{"WaitForHandlers", replaced(u.WaitForHandlers, s.WaitForHandlers, j.WaitForHandlers)},
 		{"KeepaliveParams", keepalive},
 		{"KeepaliveEnforcementPolicy", enforcement},
 	} {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/godwit/godwit/internal/call"
 	"github.com/godwit/godwit/internal/protocol"
-	"github.com/godwit/godwit/internal/transport/nethttp"
+	"github.com/godwit/godwit/internal/server/call"
+	"github.com/godwit/godwit/internal/stream"
 )
 
 // Draining returns a channel that is closed when the server wants the handler's
@@ -17,7 +17,7 @@ func Draining(ctx context.Context) <-chan struct{} {
 	if draining := call.Draining(ctx); draining != nil {
 		return draining
 	}
-	return nethttp.Draining(ctx)
+	return stream.Draining(ctx)
 }
 
 // ProtocolOf returns the protocol that carries a handler's call. It reports false

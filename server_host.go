@@ -1,88 +1,22 @@
 package godwit
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/godwit/godwit/internal/host"
 	"github.com/godwit/godwit/internal/protocol"
-	"github.com/godwit/godwit/internal/stream"
 )
 
+// These are the ways in which packages http3, debugpage and rest reach the engine.
 func init() {
-	host.Of = func(server http.Handler) host.Host { return server.(*Server).host() }
+	host.Of = func(s http.Handler) host.Host { return s.(*Server).engine.Host() }
 	host.RESTOption = func(newREST func(protocol.Host) protocol.Routed) any {
 		return serverOption(func(o *serverOptions) {
-			if o.http.newREST != nil {
+			if o.Web.NewREST != nil {
 				o.refuse("rest.ServerOption was given twice; give one all of the options")
 			}
-			o.http.newREST, o.protocols = newREST, append(o.protocols, REST)
+			o.Web.NewREST = newREST
+			o.protocols = append(o.protocols, REST)
 		})
 	}
-}
-
-// host returns what packages http3 and debugpage need of the server.
-func (s *Server) host() host.Host {
-	// The windows are those of the options, since the defaults that HTTP/2 derives
-	// from them do not suit QUIC.
-	given, filled := &s.options.conn, s.connConfig
-	return host.Host{
-		Limits: host.Limits{
-			MaxStreams: filled.MaxStreams, MaxHeaderListSize: filled.MaxHeaderListSize,
-			StreamWindow: given.StreamWindow, ConnWindow: given.ConnWindow,
-			CountsBytes:       s.options.limits.Bytes > 0,
-			ConnectionTimeout: max(s.options.connectionTimeout, 0),
-			MaxIdle:           max(given.MaxIdle, 0), MaxAge: max(given.MaxAge, 0), MaxAgeGrace: max(given.MaxAgeGrace, 0),
-			KeepaliveTime: given.Time, KeepaliveTimeout: max(given.Timeout, 0),
-		},
-		Start:    s.start,
-		Stopped:  s.stopped,
-		Enrol:    s.enrolGuest,
-		Activity: &s.activity,
-	}
-}
-
-// A guest is a connection of an outside transport. It has no socket here, and its
-// requests come through ServeHTTP, which counts them.
-type guest struct {
-	host.Conn
-	entry  serverConn
-	server *Server
-}
-
-func (s *Server) enrolGuest(conn host.Conn) (host.Enrolment, bool) {
-	g := &guest{Conn: conn, server: s}
-	g.entry.session = g
-	return g, s.track(&g.entry)
-}
-
-func (*guest) Stats() stream.ConnStats { return stream.ConnStats{} }
-
-func (g *guest) Leave(done <-chan struct{}) {
-	s := g.server
-	s.mu.Lock()
-	s.closed.lingering++
-	s.notifyLocked()
-	s.mu.Unlock()
-	<-done
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed.lingering--
-	s.removeConnLocked(&g.entry)
-}
-
-// trackEnrolled tracks a request that came on a guest's connection after a stop
-// had begun, and reports false for any other request. The client sent it before
-// it heard of the stop, which is still waiting for that connection.
-func (s *Server) trackEnrolled(c *serverConn, r *http.Request) bool {
-	if !host.Enrolled(r.Context(), s) {
-		return false
-	}
-	s.mu.Lock()
-	s.conns[c] = struct{}{}
-	s.mu.Unlock()
-	// A hard stop may have made its list already. It closes the connection, which
-	// ends this context.
-	context.AfterFunc(r.Context(), c.abort)
-	return true
 }

@@ -2,19 +2,19 @@ package godwit
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/cors"
+	"github.com/godwit/godwit/internal/protocol/twirp"
 )
 
-// httpOptions are the options for what a port serves beside gRPC.
+// httpOptions are what finishWeb turns into the engine's settings for the web.
 type httpOptions struct {
-	handler     http.Handler
 	origins     []string
 	anyOrigin   bool
 	twirpPrefix *string
 	json        []jsonChoice
-	newREST     func(protocol.Host) protocol.Routed
 }
 
 // HTTPHandler has h answer every request that is not a call of a registered
@@ -28,10 +28,10 @@ func HTTPHandler(h http.Handler) ServerOption {
 		panic("godwit: HTTPHandler is nil") // rather than expose http.DefaultServeMux
 	}
 	return serverOption(func(o *serverOptions) {
-		if o.http.handler != nil {
+		if o.Web.Handler != nil {
 			o.refuse("HTTPHandler was given twice; combine the handlers with an http.ServeMux")
 		}
-		o.http.handler, o.extra = h, linkExtra()
+		o.Web.Handler = h
 	})
 }
 
@@ -56,7 +56,7 @@ func CORSAnyOrigin() ServerOption {
 // compressed request or the handler turns compression on. It leaves alone streams, and
 // calls whose handlers have used [SetSendCompressor].
 func CompressReplies(minBytes int) ServerOption {
-	return serverOption(func(o *serverOptions) { o.call.CompressFrom = max(minBytes, 1) })
+	return serverOption(func(o *serverOptions) { o.Call.CompressFrom = max(minBytes, 1) })
 }
 
 func mustPolicy(origins []string) *cors.Policy {
@@ -70,4 +70,47 @@ func mustPolicy(origins []string) *cors.Policy {
 // TwirpPrefix sets the path before Twirp's method names. The default is "/twirp".
 func TwirpPrefix(prefix string) ServerOption {
 	return serverOption(func(o *serverOptions) { o.http.twirpPrefix = &prefix })
+}
+
+func (o *serverOptions) speaks(p Protocol) bool { return slices.Contains(o.protocols, p) }
+
+var webProtocols = []Protocol{GRPCWeb, Connect, Twirp, REST}
+
+const needsWeb = " needs GRPCWeb, Connect or Twirp among the Protocols, or rest.ServerOption"
+
+func (o *serverOptions) speaksWeb() bool { return slices.ContainsFunc(webProtocols, o.speaks) }
+
+func (o *serverOptions) allowsOrigins() bool { return len(o.http.origins) > 0 || o.http.anyOrigin }
+
+// checkWeb refuses an option that would have no effect.
+func (o *serverOptions) checkWeb() {
+	web := o.speaksWeb()
+	if o.allowsOrigins() && !web {
+		o.refuse("CORS" + needsWeb)
+	}
+	if o.Call.CompressFrom > 0 && !web {
+		o.refuse("CompressReplies" + needsWeb)
+	}
+	o.checkJSON()
+	if o.http.twirpPrefix != nil && !o.speaks(Twirp) {
+		o.refuse("TwirpPrefix needs Twirp among the Protocols")
+	}
+}
+
+// finishWeb says what the port serves beside gRPC.
+func (o *serverOptions) finishWeb() {
+	for name, p := range publicProtocols {
+		o.Web.JSON[name] = o.jsonOptions(p)
+		if p != GRPC && o.speaks(p) {
+			o.Web.Protocols = append(o.Web.Protocols, protocol.Name(name))
+		}
+	}
+	o.Web.TwirpPrefix = twirp.DefaultPrefix
+	if o.http.twirpPrefix != nil {
+		o.Web.TwirpPrefix = *o.http.twirpPrefix
+	}
+	if o.allowsOrigins() {
+		o.Web.CORS = mustPolicy(o.http.origins)
+		o.Web.CORS.AnyOrigin = o.http.anyOrigin
+	}
 }

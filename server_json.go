@@ -73,7 +73,7 @@ func (o *serverOptions) checkJSON() {
 				o.refuse(choice.option + " names " + p.String() + ", which is not a web protocol of this server")
 			}
 		}
-		replaced := codec.Registered("json") != nil || o.call.Codec != nil && o.call.Codec.Name() == "json"
+		replaced := codec.Registered("json") != nil || o.Call.Codec != nil && o.Call.Codec.Name() == "json"
 		usesReplacement := func(p Protocol) bool { return p != REST && o.speaks(p) && choice.appliesTo(p) }
 		if replaced && slices.ContainsFunc(webProtocols, usesReplacement) {
 			o.refuse(choice.option + ` has no effect on the program's own codec "json", which all but REST use`)

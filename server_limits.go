@@ -24,13 +24,13 @@ const (
 // MaxRecvMsgSize sets the largest request message, in bytes, both before and
 // after decompression. The default is 4 MiB.
 func MaxRecvMsgSize(bytes int) ServerOption {
-	return serverOption(func(o *serverOptions) { o.call.MaxRecvSize = bytes })
+	return serverOption(func(o *serverOptions) { o.Call.MaxRecvSize = bytes })
 }
 
 // MaxSendMsgSize sets the largest reply message, in bytes. The default is
 // math.MaxInt32.
 func MaxSendMsgSize(bytes int) ServerOption {
-	return serverOption(func(o *serverOptions) { o.call.MaxSendSize = bytes })
+	return serverOption(func(o *serverOptions) { o.Call.MaxSendSize = bytes })
 }
 
 // MaxConcurrentStreams sets how many calls one connection may have under way. The
@@ -39,21 +39,22 @@ func MaxConcurrentStreams(n uint32) ServerOption {
 	if n == 0 {
 		n = math.MaxInt32
 	}
-	return serverOption(func(o *serverOptions) { o.conn.MaxStreams = int(min(n, math.MaxInt32)) })
+	return serverOption(func(o *serverOptions) { o.Conn.MaxStreams = int(min(n, math.MaxInt32)) })
 }
 
 // MaxHeaderListSize sets the largest request header, counted as HTTP/2 counts
 // it. The default is 1 MiB.
 func MaxHeaderListSize(bytes uint32) ServerOption {
-	return serverOption(func(o *serverOptions) { o.conn.MaxHeaderListSize = int(min(max(bytes, 1), math.MaxInt32)) })
+	return serverOption(func(o *serverOptions) { o.Conn.MaxHeaderListSize = int(min(max(bytes, 1), math.MaxInt32)) })
 }
 
 // HeaderTableSize sets the size of the HPACK table that clients may use. The
 // default is 4,096 bytes.
 func HeaderTableSize(bytes uint32) ServerOption {
 	return serverOption(func(o *serverOptions) {
-		if o.conn.HeaderTableSize = int(min(bytes, math.MaxInt32)); bytes == 0 {
-			o.conn.HeaderTableSize = -1
+		o.Conn.HeaderTableSize = int(min(bytes, math.MaxInt32))
+		if bytes == 0 {
+			o.Conn.HeaderTableSize = -1
 		}
 	})
 }
@@ -66,7 +67,7 @@ func MaxActiveCalls(n int) ServerOption {
 	if n < 0 {
 		panic("godwit: MaxActiveCalls is negative")
 	}
-	return serverOption(func(o *serverOptions) { o.limits.Calls = n })
+	return serverOption(func(o *serverOptions) { o.Limits.Calls = n })
 }
 
 // MaxBufferedBytes limits the bytes that handlers have not read or clients have not
@@ -79,24 +80,24 @@ func MaxBufferedBytes(bytes int64) ServerOption {
 	if bytes < 0 {
 		panic("godwit: MaxBufferedBytes is negative")
 	}
-	return serverOption(func(o *serverOptions) { o.limits.Bytes = bytes })
+	return serverOption(func(o *serverOptions) { o.Limits.Bytes = bytes })
 }
 
 // ConnectionTimeout sets how long a new connection has for its TLS and HTTP/2
 // handshakes. The default is 20 seconds; zero or less means no limit.
 func ConnectionTimeout(d time.Duration) ServerOption {
-	return serverOption(func(o *serverOptions) { o.connectionTimeout = finite(d) })
+	return serverOption(func(o *serverOptions) { o.ConnectionTimeout = finite(d) })
 }
 
 // KeepaliveParams sets when the server pings, and when it closes idle and old
 // connections. Zero fields keep grpc-go's defaults.
 func KeepaliveParams(p keepalive.ServerParameters) ServerOption {
 	return serverOption(func(o *serverOptions) {
-		o.conn.MaxIdle = finite(p.MaxConnectionIdle)
-		o.conn.MaxAge = finite(p.MaxConnectionAge)
-		o.conn.MaxAgeGrace = finite(p.MaxConnectionAgeGrace)
-		o.conn.Time = finite(max(cmp.Or(p.Time, defaultKeepaliveTime), minServerKeepaliveTime))
-		o.conn.Timeout = cmp.Or(p.Timeout, defaultKeepaliveTimeout)
+		o.Conn.MaxIdle = finite(p.MaxConnectionIdle)
+		o.Conn.MaxAge = finite(p.MaxConnectionAge)
+		o.Conn.MaxAgeGrace = finite(p.MaxConnectionAgeGrace)
+		o.Conn.Time = finite(max(cmp.Or(p.Time, defaultKeepaliveTime), minServerKeepaliveTime))
+		o.Conn.Timeout = cmp.Or(p.Timeout, defaultKeepaliveTimeout)
 	})
 }
 
@@ -112,8 +113,8 @@ func finite(d time.Duration) time.Duration {
 // often is sent GOAWAY with "too_many_pings".
 func KeepaliveEnforcementPolicy(p keepalive.EnforcementPolicy) ServerOption {
 	return serverOption(func(o *serverOptions) {
-		o.conn.MinPingInterval = cmp.Or(p.MinTime, defaultMinPingInterval)
-		o.conn.PermitWithoutStream = p.PermitWithoutStream
+		o.Conn.MinPingInterval = cmp.Or(p.MinTime, defaultMinPingInterval)
+		o.Conn.PermitWithoutStream = p.PermitWithoutStream
 	})
 }
 
@@ -121,14 +122,14 @@ func KeepaliveEnforcementPolicy(p keepalive.EnforcementPolicy) ServerOption {
 // Windows then no longer adapt to the path, and the connection's is 64 KiB unless
 // it is set too.
 func InitialWindowSize(bytes int32) ServerOption {
-	return serverOption(func(o *serverOptions) { o.conn.StreamWindow = max(int(bytes), mux.InitialWindow) })
+	return serverOption(func(o *serverOptions) { o.Conn.StreamWindow = max(int(bytes), mux.InitialWindow) })
 }
 
 // InitialConnWindowSize fixes each connection's receive window, at 64 KiB or more.
 // Windows then no longer adapt to the path, and each stream's is 64 KiB unless it
 // is set too.
 func InitialConnWindowSize(bytes int32) ServerOption {
-	return serverOption(func(o *serverOptions) { o.conn.ConnWindow = max(int(bytes), mux.InitialWindow) })
+	return serverOption(func(o *serverOptions) { o.Conn.ConnWindow = max(int(bytes), mux.InitialWindow) })
 }
 
 // StaticStreamWindowSize is [InitialWindowSize].

@@ -7,16 +7,15 @@ import (
 	"log/slog"
 	"math"
 	"slices"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/stats"
 
-	"github.com/godwit/godwit/internal/call"
 	"github.com/godwit/godwit/internal/codec"
-	"github.com/godwit/godwit/internal/quota"
+	"github.com/godwit/godwit/internal/server"
+	"github.com/godwit/godwit/internal/server/call"
 	"github.com/godwit/godwit/internal/transport/mux"
 )
 
@@ -46,33 +45,23 @@ type joinedOptions []ServerOption
 func (j joinedOptions) applyToServer(o *serverOptions) { o.apply(j) }
 
 type serverOptions struct {
-	call call.Config
-	conn mux.Config
+	server.Config
 
 	unary  grpc.UnaryServerInterceptor
 	stream grpc.StreamServerInterceptor
 
-	creds             credentials.TransportCredentials
-	tls               *tls.Config
-	connectionTimeout time.Duration
-	limits            quota.Limits
-	waitForHandlers   bool
-
 	http      httpOptions
-	extra     *extraCode
 	protocols []Protocol
-	lean      bool // the port takes the lean transport
-	http1     bool // and HTTP/1.1
 
 	faults []error // of options that contradict each other
 }
 
 func defaultServerOptions() serverOptions {
-	return serverOptions{
-		call:              call.Config{MaxRecvSize: defaultMaxRecvSize, MaxSendSize: math.MaxInt32},
-		conn:              mux.Config{Time: defaultKeepaliveTime, Timeout: defaultKeepaliveTimeout, MinPingInterval: defaultMinPingInterval},
-		connectionTimeout: defaultConnectionTimeout,
-	}
+	return serverOptions{Config: server.Config{
+		Call:              call.Config{MaxRecvSize: defaultMaxRecvSize, MaxSendSize: math.MaxInt32},
+		Conn:              mux.Config{Time: defaultKeepaliveTime, Timeout: defaultKeepaliveTimeout, MinPingInterval: defaultMinPingInterval},
+		ConnectionTimeout: defaultConnectionTimeout,
+	}}
 }
 
 func (o *serverOptions) apply(options []ServerOption) {
@@ -87,26 +76,21 @@ func (o *serverOptions) refuse(why string) { o.faults = append(o.faults, errors.
 
 // finish derives what follows from the options together, and returns their first fault.
 func (o *serverOptions) finish() error {
-	if o.call.Logger == nil {
-		o.call.Logger = slog.Default()
+	if o.Call.Logger == nil {
+		o.Call.Logger = slog.Default()
 	}
 	if o.unary != nil {
-		o.call.Unary = append([]grpc.UnaryServerInterceptor{o.unary}, o.call.Unary...)
+		o.Call.Unary = append([]grpc.UnaryServerInterceptor{o.unary}, o.Call.Unary...)
 	}
 	if o.stream != nil {
-		o.call.Stream = append([]grpc.StreamServerInterceptor{o.stream}, o.call.Stream...)
+		o.Call.Stream = append([]grpc.StreamServerInterceptor{o.stream}, o.Call.Stream...)
 	}
-	o.lean, o.http1 = o.speaks(Lean), o.checkHTTP()
-	if o.tls != nil {
-		if o.creds != nil {
-			o.refuse("Creds and TLSConfig may not both be given")
-		}
-		alpn := []string{"h2"}
-		if o.http1 {
-			alpn = append(alpn, "http/1.1")
-		}
-		o.tls = serverTLS(o.tls, alpn)
+	if o.TLS != nil && o.Creds != nil {
+		o.refuse("Creds and TLSConfig may not both be given")
 	}
+	o.Lean = o.speaks(Lean)
+	o.checkWeb()
+	o.finishWeb()
 	return cmp.Or(o.faults...)
 }
 
@@ -122,13 +106,13 @@ func Protocols(protocols ...Protocol) ServerOption {
 			panic("godwit: Protocols: unknown " + p.String())
 		}
 	}
-	return serverOption(func(o *serverOptions) { o.protocols, o.extra = append(o.protocols, protocols...), linkExtra() })
+	return serverOption(func(o *serverOptions) { o.protocols = append(o.protocols, protocols...) })
 }
 
 // Creds secures connections with c. credentials.NewTLS admits only HTTP/2
 // clients; [TLSConfig] admits HTTP/1.1 too.
 func Creds(c credentials.TransportCredentials) ServerOption {
-	return serverOption(func(o *serverOptions) { o.creds = c })
+	return serverOption(func(o *serverOptions) { o.Creds = c })
 }
 
 // TLSConfig secures connections with a copy of config, for every protocol on the
@@ -137,7 +121,7 @@ func TLSConfig(config *tls.Config) ServerOption {
 	if config == nil {
 		panic("godwit: TLSConfig is nil") // rather than serve in plaintext by mistake
 	}
-	return serverOption(func(o *serverOptions) { o.tls = config })
+	return serverOption(func(o *serverOptions) { o.TLS = config })
 }
 
 // UnaryInterceptor sets the outermost interceptor of unary calls. It may be
@@ -153,7 +137,7 @@ func UnaryInterceptor(i grpc.UnaryServerInterceptor) ServerOption {
 
 // ChainUnaryInterceptor adds interceptors of unary calls, outermost first.
 func ChainUnaryInterceptor(interceptors ...grpc.UnaryServerInterceptor) ServerOption {
-	return serverOption(func(o *serverOptions) { o.call.Unary = append(o.call.Unary, interceptors...) })
+	return serverOption(func(o *serverOptions) { o.Call.Unary = append(o.Call.Unary, interceptors...) })
 }
 
 // StreamInterceptor sets the outermost interceptor of streaming calls. It may be
@@ -169,14 +153,14 @@ func StreamInterceptor(i grpc.StreamServerInterceptor) ServerOption {
 
 // ChainStreamInterceptor adds interceptors of streaming calls, outermost first.
 func ChainStreamInterceptor(interceptors ...grpc.StreamServerInterceptor) ServerOption {
-	return serverOption(func(o *serverOptions) { o.call.Stream = append(o.call.Stream, interceptors...) })
+	return serverOption(func(o *serverOptions) { o.Call.Stream = append(o.Call.Stream, interceptors...) })
 }
 
 // StatsHandler adds a handler of call and connection events. A nil one adds nothing.
 func StatsHandler(h stats.Handler) ServerOption {
 	return serverOption(func(o *serverOptions) {
 		if h != nil {
-			o.call.Stats = append(o.call.Stats, h)
+			o.Call.Stats = append(o.Call.Stats, h)
 		}
 	})
 }
@@ -184,14 +168,15 @@ func StatsHandler(h stats.Handler) ServerOption {
 // UnknownServiceHandler has h serve every method that is not registered, as a
 // bidirectional stream.
 func UnknownServiceHandler(h grpc.StreamHandler) ServerOption {
-	return serverOption(func(o *serverOptions) { o.call.Unknown = h })
+	return serverOption(func(o *serverOptions) { o.Call.Unknown = h })
 }
 
 // ForceServerCodec uses c for every gRPC call, whatever its content type says.
 func ForceServerCodec(c encoding.Codec) ServerOption {
 	return serverOption(func(o *serverOptions) {
-		if o.call.Codec = nil; c != nil {
-			o.call.Codec = codec.FromV1(c)
+		o.Call.Codec = nil
+		if c != nil {
+			o.Call.Codec = codec.FromV1(c)
 		}
 	})
 }
@@ -199,8 +184,9 @@ func ForceServerCodec(c encoding.Codec) ServerOption {
 // ForceServerCodecV2 is [ForceServerCodec] for an encoding.CodecV2.
 func ForceServerCodecV2(c encoding.CodecV2) ServerOption {
 	return serverOption(func(o *serverOptions) {
-		if o.call.Codec = nil; c != nil {
-			o.call.Codec = codec.FromV2(c)
+		o.Call.Codec = nil
+		if c != nil {
+			o.Call.Codec = codec.FromV2(c)
 		}
 	})
 }
@@ -211,23 +197,23 @@ func ForceServerCodecV2(c encoding.CodecV2) ServerOption {
 // must not be shared between calls, and a reply that is not the request itself
 // must not share its slices or sub-messages.
 func ReuseMessages() ServerOption {
-	return serverOption(func(o *serverOptions) { o.call.ReuseMessages = true })
+	return serverOption(func(o *serverOptions) { o.Call.ReuseMessages = true })
 }
 
 // WaitForHandlers makes Stop wait for the handlers that it has cancelled.
 func WaitForHandlers(wait bool) ServerOption {
-	return serverOption(func(o *serverOptions) { o.waitForHandlers = wait })
+	return serverOption(func(o *serverOptions) { o.WaitForHandlers = wait })
 }
 
 // CrashOnPanic lets a panic in a handler, an interceptor or a stats handler end the
 // process, as it does in grpc-go and under [Serve]. By default [NewServer] logs the
 // panic and ends the call with code Internal.
 func CrashOnPanic() ServerOption {
-	return anyEngineOption(func(o *serverOptions) { o.call.Crash = true })
+	return anyEngineOption(func(o *serverOptions) { o.Call.Crash = true })
 }
 
 // Logger sets where the server logs: panics as errors, and its peers' faults at
 // debug level. The default is slog.Default, and grpclog under [Serve] and [Adopt].
 func Logger(l *slog.Logger) ServerOption {
-	return anyEngineOption(func(o *serverOptions) { o.call.Logger = l })
+	return anyEngineOption(func(o *serverOptions) { o.Call.Logger = l })
 }

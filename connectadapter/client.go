@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/caller"
+	"github.com/godwit/godwit/internal/client"
 )
 
 // NewTransport returns a transport for connect.NewClient that makes its calls on
@@ -29,7 +29,7 @@ func NewTransport(conn grpc.ClientConnInterface, opts ...grpc.CallOption) connec
 type transport struct {
 	conn grpc.ClientConnInterface
 	opts []grpc.CallOption
-	plan *caller.Plan // nil unless conn is known to be Godwit's
+	plan *client.Plan // nil unless conn is known to be Godwit's
 }
 
 func (t *transport) NewClientStream(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
@@ -52,7 +52,7 @@ type clientCall struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	info     *connect.CallInfo
-	witness  caller.Witness
+	witness  client.Witness
 	httpInfo clientInfo
 }
 
@@ -164,7 +164,7 @@ func (s *unaryClientStream) Receive(message any) error {
 	return s.convert(err)
 }
 
-func isNotModified(report *caller.Report) bool {
+func isNotModified(report *client.Report) bool {
 	return report.Response != nil && report.Response.Status == http.StatusNotModified && report.Request.Method == http.MethodGet
 }
 

@@ -6,12 +6,12 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
-	"github.com/godwit/godwit/internal/caller"
+	"github.com/godwit/godwit/internal/client"
 	"github.com/godwit/godwit/internal/protocol"
 )
 
 // planOf returns how conn sends a call with opts, or nil if conn is not Godwit's.
-func planOf(conn grpc.ClientConnInterface, opts []grpc.CallOption) *caller.Plan {
+func planOf(conn grpc.ClientConnInterface, opts []grpc.CallOption) *client.Plan {
 	stock, _ := conn.(*grpc.ClientConn)
 	if own, ok := conn.(interface {
 		GRPCConn() (*grpc.ClientConn, error)
@@ -21,11 +21,11 @@ func planOf(conn grpc.ClientConnInterface, opts []grpc.CallOption) *caller.Plan 
 	if stock == nil {
 		return nil
 	}
-	client := caller.ClientOf(stock)
-	if client == nil {
+	engine := client.ClientOf(stock)
+	if engine == nil {
 		return nil
 	}
-	plan, err := client.Plan(opts)
+	plan, err := engine.Plan(opts)
 	if err != nil {
 		return nil // Each call reports it.
 	}
@@ -43,7 +43,7 @@ func (c *clientCall) describePlan() {
 	}
 }
 
-func (c *clientCall) describeRequest(plan *caller.Plan) {
+func (c *clientCall) describeRequest(plan *client.Plan) {
 	setIfChanged(&c.info.PeerAddr, plan.Authority)
 	setIfChanged(&c.info.Protocol, protocolNames[plan.Protocol])
 	setIfChanged(&c.info.Codec, plan.Codec)
@@ -59,7 +59,7 @@ func setIfChanged(field *string, value string) {
 }
 
 // describeResponse fills in what comes with the response's head. server may be nil.
-func (c *clientCall) describeResponse(report *caller.Report, header metadata.MD, server *peer.Peer) {
+func (c *clientCall) describeResponse(report *client.Report, header metadata.MD, server *peer.Peer) {
 	addMetadata(c.info.ResponseHeader(), header)
 	if report.Request == nil {
 		if c.plan == nil && server != nil && server.Addr != nil {
@@ -83,7 +83,7 @@ func (c *clientCall) describeResponse(report *caller.Report, header metadata.MD,
 	})
 }
 
-func (c *clientCall) describeTrailer(report *caller.Report, trailer metadata.MD) {
+func (c *clientCall) describeTrailer(report *client.Report, trailer metadata.MD) {
 	addMetadata(c.info.ResponseTrailer(), trailer)
 	addMissingFields(c.info.ResponseTrailer(), report.Trailers, protocol.Reserved)
 	c.info.ResponseTrailer().Delete("Content-Type") // A head that has the status in it counts as trailers too.

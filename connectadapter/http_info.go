@@ -11,7 +11,7 @@ import (
 	"connectrpc.com/connect/v2/connecthttp"
 	"google.golang.org/grpc/credentials"
 
-	"github.com/godwit/godwit/internal/caller"
+	"github.com/godwit/godwit/internal/client"
 )
 
 // Handlers and interceptors find their request's HTTP method, URL and TLS state in
@@ -78,7 +78,7 @@ func setClientInfo(info *connect.CallInfo, twin *clientInfo) {
 }
 
 // update shows as much of a call as its report has.
-func (c *clientInfo) update(report *caller.Report) {
+func (c *clientInfo) update(report *client.Report) {
 	if report.Request == nil {
 		return
 	}

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"google.golang.org/grpc/metadata"
 
-	"github.com/godwit/godwit/internal/caller"
+	"github.com/godwit/godwit/internal/client"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/stream"
 )
@@ -103,7 +103,7 @@ func partition(md metadata.MD) (usual, unusual metadata.MD) {
 
 // takeHTTPFields moves from a request's metadata to its witness all that
 // connect-go sends and a gRPC client would ignore or refuse.
-func takeHTTPFields(md metadata.MD, witness *caller.Witness) error {
+func takeHTTPFields(md metadata.MD, witness *client.Witness) error {
 	if hosts := md["host"]; len(hosts) > 0 {
 		if !httpguts.ValidHostHeader(hosts[0]) {
 			return connect.Errorf(connect.CodeUnavailable, "the request's Host header %q is not a valid host", hosts[0])

@@ -24,8 +24,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
-	"github.com/godwit/godwit/internal/call"
 	connectwire "github.com/godwit/godwit/internal/protocol/connect"
+	"github.com/godwit/godwit/internal/server/call"
 )
 
 // Register adds the methods that services has now to server, which is usually a

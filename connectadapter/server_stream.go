@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
-	"github.com/godwit/godwit/internal/call"
+	"github.com/godwit/godwit/internal/server/call"
 )
 
 // A serverCall is what the two kinds of connect.ServerStream share.

@@ -14,14 +14,14 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/internal/stream"
-	"github.com/godwit/godwit/internal/transport/nethttp"
+	"github.com/godwit/godwit/internal/transport/httpclient"
 )
 
 // A carrier sends a connection's requests, and tells apart those that the server
 // cannot have processed, so that their calls can move to another connection.
 type carrier struct {
 	client *http3.RawClientConn
-	conn   *nethttp.Conn
+	conn   *httpclient.RoundTripConn
 	// opening holds a token for each request that quic-go has yet to start.
 	opening chan struct{}
 }

@@ -12,10 +12,10 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/caller"
+	"github.com/godwit/godwit/internal/client"
 	"github.com/godwit/godwit/internal/stream"
 	"github.com/godwit/godwit/internal/tlsinfo"
-	"github.com/godwit/godwit/internal/transport/nethttp"
+	"github.com/godwit/godwit/internal/transport/httpclient"
 )
 
 // WithTransport makes a client's calls over HTTP/3, secured by config, in place
@@ -25,14 +25,14 @@ func WithTransport(config *tls.Config) godwit.DialOption {
 	if config == nil {
 		config = new(tls.Config)
 	}
-	return caller.OptionFunc(func(c *caller.Config) {
-		c.Channel.Transport = func(ctx context.Context, address, authority string) (stream.Conn, credentials.AuthInfo, error) {
+	return client.OptionFunc(func(c *client.Config) {
+		c.Channel.Transport = func(ctx context.Context, address, authority string) (stream.ClientConn, credentials.AuthInfo, error) {
 			return dial(ctx, address, authority, config.Clone())
 		}
 	})
 }
 
-func dial(ctx context.Context, address, authority string, config *tls.Config) (stream.Conn, credentials.AuthInfo, error) {
+func dial(ctx context.Context, address, authority string, config *tls.Config) (stream.ClientConn, credentials.AuthInfo, error) {
 	config.NextProtos = []string{http3.NextProtoH3}
 	if config.ServerName == "" {
 		config.ServerName = (&url.URL{Host: authority}).Hostname()
@@ -48,7 +48,7 @@ func dial(ctx context.Context, address, authority string, config *tls.Config) (s
 	}
 	c := &carrier{client: l.client, opening: make(chan struct{}, maxOpening)}
 	watched := make(chan struct{})
-	c.conn = nethttp.NewConn(nethttp.Carrier{
+	c.conn = httpclient.NewRoundTripConn(httpclient.Carrier{
 		RoundTripper: c, Name: "h3", Local: l.session.LocalAddr(), Remote: l.session.RemoteAddr(), Translate: translate,
 		Close: func() {
 			closeSession(l.session, "")

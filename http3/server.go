@@ -130,7 +130,7 @@ func (s *Server) accept(listener *quic.EarlyListener) error {
 		if err != nil {
 			return err
 		}
-		go s.serveConn(newServerConn(session, s.services, s.host.Limits, instance))
+		go s.serveConn(newServerConn(session, s.services, s.host, instance))
 	}
 }
 

@@ -12,9 +12,9 @@ import (
 	"github.com/quic-go/quic-go/http3"
 	"github.com/quic-go/quic-go/quicvarint"
 
-	"github.com/godwit/godwit/internal/call"
 	"github.com/godwit/godwit/internal/host"
-	"github.com/godwit/godwit/internal/transport/nethttp"
+	"github.com/godwit/godwit/internal/server/call"
+	"github.com/godwit/godwit/internal/stream"
 )
 
 // A serverConn is one QUIC connection of a Server. It has an http3.Server of its
@@ -42,7 +42,8 @@ type serverConn struct {
 	repliedAt  time.Time // the same for the last one that was not reset
 }
 
-func newServerConn(session *quic.Conn, services http.Handler, limits host.Limits, instance uint64) *serverConn {
+func newServerConn(session *quic.Conn, services http.Handler, engine *host.Host, instance uint64) *serverConn {
+	limits := engine.Limits
 	c := &serverConn{
 		session: session, services: services, limits: limits,
 		handlers: make(chan struct{}, streamLimit(limits)),
@@ -53,7 +54,7 @@ func newServerConn(session *quic.Conn, services http.Handler, limits host.Limits
 		AdditionalSettings: map[uint64]uint64{instanceSetting: instance},
 		ConnContext: func(ctx context.Context, _ *quic.Conn) context.Context {
 			close(c.started)
-			return nethttp.WithDraining(host.WithEnrolled(ctx, services), c.draining)
+			return stream.WithDraining(engine.Tag(ctx), c.draining)
 		},
 	}
 	return c

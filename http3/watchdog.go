@@ -9,7 +9,7 @@ import (
 	"github.com/quic-go/quic-go/quicvarint"
 
 	"github.com/godwit/godwit/internal/stream"
-	"github.com/godwit/godwit/internal/transport/nethttp"
+	"github.com/godwit/godwit/internal/transport/httpclient"
 )
 
 const (
@@ -36,7 +36,7 @@ var errRestarted = errors.New("the server has been restarted")
 type watchdog struct {
 	path *path
 	link *link
-	conn *nethttp.Conn
+	conn *httpclient.RoundTripConn
 }
 
 // A respondent is who answered a probe.

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/caller"
+	"github.com/godwit/godwit/internal/client"
 	"github.com/godwit/godwit/internal/observe"
 )
 
@@ -28,7 +28,7 @@ func DialOption(provider metric.MeterProvider) godwit.DialOption {
 	meter := newMeter(provider)
 	attempts := newRecorder(meter, "client", "attempt")
 	callDuration := newSeconds(meter, "grpc.client.call.duration", "How long each client call took, over all its attempts.")
-	return caller.OptionFunc(func(config *caller.Config) {
+	return client.OptionFunc(func(config *client.Config) {
 		// Each client has an observer of its own, which remembers its target.
 		c := &clientObserver{recorder: attempts, callDuration: callDuration}
 		config.Apply(godwit.JoinDialOptions(

@@ -17,13 +17,13 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/call"
 	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/host"
 	"github.com/godwit/godwit/internal/httprule"
 	"github.com/godwit/godwit/internal/openapi"
 	"github.com/godwit/godwit/internal/protocol"
 	"github.com/godwit/godwit/internal/protocol/rest"
+	"github.com/godwit/godwit/internal/server/call"
 )
 
 // ServerOption makes a server answer REST for every registered method that has HTTP
@@ -40,7 +40,7 @@ func ServerOption(options ...Option) godwit.ServerOption {
 	}
 	newREST := func(h protocol.Host) protocol.Routed { return rest.NewServer(config, h) }
 	option, _ := host.RESTOption(newREST).(godwit.ServerOption)
-	return godwit.JoinServerOptions(godwit.Protocols(), option)
+	return option
 }
 
 // An Option configures [ServerOption]. A nil one does nothing.

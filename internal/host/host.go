@@ -17,8 +17,7 @@ import (
 var Of func(server http.Handler) Host
 
 // RESTOption returns a godwit.ServerOption that adds the protocol which newREST makes.
-// It has to be joined with godwit.Protocols(), which links the code that every web
-// protocol needs. Package godwit sets it as it starts.
+// Package godwit sets it as it starts.
 var RESTOption func(newREST func(protocol.Host) protocol.Routed) any
 
 // A Host is a server as an outside transport sees it.
@@ -30,7 +29,10 @@ type Host struct {
 	Stopped <-chan struct{}
 	// Enrol makes the server's stops cover a connection. It reports false if a
 	// stop has begun.
-	Enrol func(Conn) (Enrolment, bool)
+	Enrol func(Guest) (Enrolment, bool)
+	// Tag marks the context of an enrolled connection. A stop waits for that
+	// connection, so its requests are still served after the stop has begun.
+	Tag func(context.Context) context.Context
 	// Activity is turned on by a debug page.
 	Activity *activity.Switch
 }
@@ -48,8 +50,8 @@ type Limits struct {
 	KeepaliveTime, KeepaliveTimeout time.Duration
 }
 
-// A Conn is a connection that a stop can end. Neither method waits for the peer.
-type Conn interface {
+// A Guest is an outside transport's connection, which a stop can end. Neither method waits for the peer.
+type Guest interface {
 	// Drain ends the connection when its calls have ended.
 	Drain()
 	// Abort closes it now.
@@ -61,17 +63,4 @@ type Enrolment interface {
 	// Leave says that the connection has closed, and returns after done is closed,
 	// which says that its handlers have returned. Only some stops wait for those.
 	Leave(done <-chan struct{})
-}
-
-type enrolledKey struct{}
-
-// WithEnrolled marks ctx as that of a connection enrolled with server.
-func WithEnrolled(ctx context.Context, server http.Handler) context.Context {
-	return context.WithValue(ctx, enrolledKey{}, server)
-}
-
-// Enrolled reports whether ctx is that of a request on a connection enrolled with
-// server. A stop waits for that connection, so the request may still be served.
-func Enrolled(ctx context.Context, server http.Handler) bool {
-	return ctx.Value(enrolledKey{}) == server
 }

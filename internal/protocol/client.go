@@ -49,7 +49,7 @@ func (s Shape) WebAuthority() string { return s.Authority[strings.LastIndexByte(
 type Opener interface {
 	// Open starts a call on conn and takes the Opening's message. Errors of
 	// conn.Open are returned as they are.
-	Open(ctx context.Context, conn stream.Conn, o Opening) (ClientExchange, error)
+	Open(ctx context.Context, conn stream.ClientConn, o Opening) (ClientExchange, error)
 }
 
 // An Opening is the start of one request.

@@ -113,8 +113,8 @@ type Tethered interface {
 	Untether(returned <-chan struct{})
 }
 
-// A Borrower is a Server or a Conn that takes data with a gap (see buffer.Buf.SetGap),
-// as do the Conn's streams. It has finished with the gap's source when Send or Open
+// A Borrower is a Server or a ClientConn that takes data with a gap (see buffer.Buf.SetGap),
+// as do the ClientConn's streams. It has finished with the gap's source when Send or Open
 // returns. Every other transport is given filled buffers.
 type Borrower interface {
 	BorrowsGaps()
@@ -169,8 +169,8 @@ type Client interface {
 	Response() (head *Head, bare bool, err error)
 }
 
-// A Conn is a client's connection. It is safe for concurrent use.
-type Conn interface {
+// A ClientConn is a client's connection. It is safe for concurrent use.
+type ClientConn interface {
 	// Open starts a stream with first, which has a Head, waiting while the
 	// server's stream limit is reached. It takes first.Data.
 	Open(ctx context.Context, first Batch) (Client, error)

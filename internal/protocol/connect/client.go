@@ -66,7 +66,7 @@ type opener struct {
 	codec, compression string
 }
 
-func (p *opener) Open(ctx context.Context, conn stream.Conn, o protocol.Opening) (protocol.ClientExchange, error) {
+func (p *opener) Open(ctx context.Context, conn stream.ClientConn, o protocol.Opening) (protocol.ClientExchange, error) {
 	timeout := formatTimeout(o.Timeout)
 	if p.form == streamForm {
 		first := grpcwire.Frame(o.Part)

@@ -35,7 +35,7 @@ type opener struct {
 	codec string
 }
 
-func (p *opener) Open(ctx context.Context, conn stream.Conn, o protocol.Opening) (protocol.ClientExchange, error) {
+func (p *opener) Open(ctx context.Context, conn stream.ClientConn, o protocol.Opening) (protocol.ClientExchange, error) {
 	first := grpcwire.Frame(o.Part)
 	o.Fields = withoutTextAccept(protocol.WithoutFraming(o.Fields))
 	first.Head = grpcwire.CallHead(p.head, &o)

@@ -87,12 +87,12 @@ type Opener struct {
 func isProtobuf(codec string) bool { return codec == "" || codec == "proto" }
 
 // Open implements protocol.Opener.
-func (p *Opener) Open(ctx context.Context, conn stream.Conn, o protocol.Opening) (protocol.ClientExchange, error) {
+func (p *Opener) Open(ctx context.Context, conn stream.ClientConn, o protocol.Opening) (protocol.ClientExchange, error) {
 	return p.OpenIn(ctx, conn, o, new(ClientExchange))
 }
 
 // OpenIn is Open with the exchange in e, so that it can share the call's memory.
-func (p *Opener) OpenIn(ctx context.Context, conn stream.Conn, o protocol.Opening, e *ClientExchange) (protocol.ClientExchange, error) {
+func (p *Opener) OpenIn(ctx context.Context, conn stream.ClientConn, o protocol.Opening, e *ClientExchange) (protocol.ClientExchange, error) {
 	first := Frame(o.Part)
 	first.Head = CallHead(p.head, &o)
 	// gRPC ends even a request of no messages with a DATA frame, not with its head.

@@ -55,7 +55,7 @@ type opener struct {
 	compression string
 }
 
-func (p *opener) Open(ctx context.Context, conn stream.Conn, o protocol.Opening) (protocol.ClientExchange, error) {
+func (p *opener) Open(ctx context.Context, conn stream.ClientConn, o protocol.Opening) (protocol.ClientExchange, error) {
 	var timeout stream.Field
 	if o.Timeout != 0 {
 		timeout = stream.Field{Name: timeoutField, Value: grpcwire.FormatTimeout(o.Timeout)}

@@ -83,7 +83,7 @@ type Dialect struct {
 
 // Post starts a call whose message is the body. Its head is shared followed by
 // timeout, if that has a name, and the Opening's fields.
-func (d *Dialect) Post(ctx context.Context, conn stream.Conn, shared *stream.Head, compression string, timeout stream.Field, o protocol.Opening) (protocol.ClientExchange, error) {
+func (d *Dialect) Post(ctx context.Context, conn stream.ClientConn, shared *stream.Head, compression string, timeout stream.Field, o protocol.Opening) (protocol.ClientExchange, error) {
 	// An empty message comes uncompressed, but only a compressed body can tell
 	// the server which compression the call uses.
 	if compressor := encoding.GetCompressor(compression); compressor != nil && !o.Compressed {
@@ -114,7 +114,7 @@ func CallHead(shared *stream.Head, timeout stream.Field, fields []stream.Field) 
 }
 
 // Open starts a call with its whole request.
-func (d *Dialect) Open(ctx context.Context, conn stream.Conn, request stream.Batch) (protocol.ClientExchange, error) {
+func (d *Dialect) Open(ctx context.Context, conn stream.ClientConn, request stream.Batch) (protocol.ClientExchange, error) {
 	s, err := conn.Open(ctx, request)
 	if err != nil {
 		return nil, err

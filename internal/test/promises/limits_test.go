@@ -19,17 +19,17 @@ import (
 const stallTime = 1200 * time.Millisecond
 
 // stalls are the ways in which a client can leave the server holding bigReply bytes.
-var stalls = map[string]func(*site, stream.Conn) *call{
-	"unread reply": func(s *site, conn stream.Conn) *call {
+var stalls = map[string]func(*site, stream.ClientConn) *call{
+	"unread reply": func(s *site, conn stream.ClientConn) *call {
 		return s.start(conn, unary, &echopb.Message{Count: bigReply}, 0)
 	},
-	"unfinished request": func(s *site, conn stream.Conn) *call {
+	"unfinished request": func(s *site, conn stream.ClientConn) *call {
 		return s.start(halfSender{conn}, unary, &echopb.Message{Payload: zeros[:bigReply*15/16]}, 0)
 	},
 }
 
 // stall starts n such calls, one after the other.
-func (s *site) stall(n int, how func(*site, stream.Conn) *call) {
+func (s *site) stall(n int, how func(*site, stream.ClientConn) *call) {
 	conn := s.connect()
 	for range n {
 		before := s.buffered()

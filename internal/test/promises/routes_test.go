@@ -21,9 +21,9 @@ import (
 	"github.com/godwit/godwit/internal/test/fixture"
 	"github.com/godwit/godwit/internal/testcert"
 	"github.com/godwit/godwit/internal/transport/h2"
+	"github.com/godwit/godwit/internal/transport/httpclient"
 	"github.com/godwit/godwit/internal/transport/lean"
 	"github.com/godwit/godwit/internal/transport/mux"
-	"github.com/godwit/godwit/internal/transport/nethttp"
 )
 
 // A transport is one way to a server. Its clients have small windows and buffers, so
@@ -36,7 +36,7 @@ type transport struct {
 	// fields are added to each request.
 	fields []stream.Field
 	// open starts serving, and returns a function that makes a new connection.
-	open func(*testing.T, *site) func() stream.Conn
+	open func(*testing.T, *site) func() stream.ClientConn
 }
 
 var transports = []transport{
@@ -88,7 +88,7 @@ func eachRoute(t *testing.T, test func(*testing.T, route), filters ...func(route
 	}
 }
 
-type dialer func(ctx context.Context, address string) (stream.Conn, error)
+type dialer func(ctx context.Context, address string) (stream.ClientConn, error)
 
 const clientWindow = 64 << 10
 
@@ -100,8 +100,8 @@ func dialTCP(ctx context.Context, address string) (net.Conn, error) {
 	return conn, conn.(*net.TCPConn).SetReadBuffer(2 * clientWindow)
 }
 
-func dialMux(start func(context.Context, net.Conn, mux.Config) (stream.Conn, error)) dialer {
-	return func(ctx context.Context, address string) (stream.Conn, error) {
+func dialMux(start func(context.Context, net.Conn, mux.Config) (stream.ClientConn, error)) dialer {
+	return func(ctx context.Context, address string) (stream.ClientConn, error) {
 		conn, err := dialTCP(ctx, address)
 		if err != nil {
 			return nil, err
@@ -110,8 +110,8 @@ func dialMux(start func(context.Context, net.Conn, mux.Config) (stream.Conn, err
 	}
 }
 
-func dialHTTP1(ctx context.Context, address string) (stream.Conn, error) {
-	return nethttp.Dial(ctx, func(ctx context.Context) (net.Conn, error) { return dialTCP(ctx, address) })
+func dialHTTP1(ctx context.Context, address string) (stream.ClientConn, error) {
+	return httpclient.Dial(ctx, func(ctx context.Context) (net.Conn, error) { return dialTCP(ctx, address) })
 }
 
 // A tightListener keeps the kernel from absorbing whole replies.
@@ -125,8 +125,8 @@ func (l tightListener) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-func connector(t *testing.T, dial dialer, address string) func() stream.Conn {
-	return func() stream.Conn {
+func connector(t *testing.T, dial dialer, address string) func() stream.ClientConn {
+	return func() stream.ClientConn {
 		conn, err := dial(t.Context(), address)
 		if err != nil {
 			t.Fatal(err)
@@ -139,16 +139,16 @@ func connector(t *testing.T, dial dialer, address string) func() stream.Conn {
 	}
 }
 
-func onPort(dial dialer) func(*testing.T, *site) func() stream.Conn {
-	return func(t *testing.T, s *site) func() stream.Conn {
+func onPort(dial dialer) func(*testing.T, *site) func() stream.ClientConn {
+	return func(t *testing.T, s *site) func() stream.ClientConn {
 		listener := tightListener{fixture.Listen(t)}
 		go func() { _ = s.server.Serve(listener) }()
 		return connector(t, dial, listener.Addr().String())
 	}
 }
 
-func mountedOn(dial dialer) func(*testing.T, *site) func() stream.Conn {
-	return func(t *testing.T, s *site) func() stream.Conn {
+func mountedOn(dial dialer) func(*testing.T, *site) func() stream.ClientConn {
+	return func(t *testing.T, s *site) func() stream.ClientConn {
 		listener := tightListener{fixture.Listen(t)}
 		outer := &http.Server{Handler: s.server, Protocols: new(http.Protocols)}
 		outer.Protocols.SetHTTP1(true)
@@ -159,7 +159,7 @@ func mountedOn(dial dialer) func(*testing.T, *site) func() stream.Conn {
 	}
 }
 
-func overQUIC(t *testing.T, s *site) func() stream.Conn {
+func overQUIC(t *testing.T, s *site) func() stream.ClientConn {
 	socket, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -169,7 +169,7 @@ func overQUIC(t *testing.T, s *site) func() stream.Conn {
 	go func() { _ = server.Serve(socket) }()
 	t.Cleanup(func() { _, _ = server.Close(), socket.Close() })
 	s.scheme = "https"
-	return connector(t, func(ctx context.Context, address string) (stream.Conn, error) {
+	return connector(t, func(ctx context.Context, address string) (stream.ClientConn, error) {
 		config := identity.Client()
 		config.NextProtos = []string{quichttp.NextProtoH3}
 		windows := &quic.Config{InitialStreamReceiveWindow: clientWindow, MaxStreamReceiveWindow: clientWindow, InitialConnectionReceiveWindow: 8 << 20}
@@ -177,7 +177,7 @@ func overQUIC(t *testing.T, s *site) func() stream.Conn {
 		if err != nil {
 			return nil, err
 		}
-		return nethttp.NewConn(nethttp.Carrier{
+		return httpclient.NewRoundTripConn(httpclient.Carrier{
 			RoundTripper: (&quichttp.Transport{DisableCompression: true}).NewClientConn(session),
 			Close:        func() { _ = session.CloseWithError(quic.ApplicationErrorCode(quichttp.ErrCodeNoError), "") },
 		}), nil

@@ -141,5 +141,5 @@ func TestOtherCredentialsKeepTheirConnectionAsItIs(t *testing.T) {
 	address := serveStock(t, grpc.Creds(watchful{credentials.NewTLS(id.Server()), t}))
 	echo(t, dialStock(t, address, grpc.WithTransportCredentials(watchful{credentials.NewTLS(id.Client()), t})))
 	awaitReaders(t, "(*filter).readInto", 0)
-	awaitReaders(t, "Conn.ReadInto", 2)
+	awaitReaders(t, "Socket.ReadInto", 2)
 }

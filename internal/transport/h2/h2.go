@@ -26,7 +26,7 @@ func Start(c *mux.Conn) {
 
 // Dial starts a client on nc and waits for the server's settings. If it fails
 // it closes nc.
-func Dial(ctx context.Context, nc net.Conn, config mux.Config) (stream.Conn, error) {
+func Dial(ctx context.Context, nc net.Conn, config mux.Config) (stream.ClientConn, error) {
 	c := mux.NewClient(Name, nc, &config)
 	Start(&c.Conn)
 	if err := c.Greet(ctx); err != nil {

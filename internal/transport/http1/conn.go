@@ -42,7 +42,7 @@ const LastSendTime = 30 * time.Second
 // longAgo is a deadline that has passed.
 var longAgo = time.Unix(1, 0)
 
-// Config is what a Conn serves, and its limits. A zero limit means none.
+// Config is what a ServerConn serves, and its limits. A zero limit means none.
 type Config struct {
 	Handler stream.Handler
 	// Takes reports whether Handler can answer a request without net/http's own types.
@@ -53,8 +53,8 @@ type Config struct {
 	Overdue *sync.WaitGroup
 }
 
-// A Conn is the server's end of a connection.
-type Conn struct {
+// A ServerConn is the server's end of a connection.
+type ServerConn struct {
 	config Config
 	socket net.Conn
 	link   *stream.Link
@@ -81,15 +81,15 @@ const (
 	aborted
 )
 
-// NewConn prepares to serve socket.
-func NewConn(socket net.Conn, link *stream.Link, config Config) *Conn {
-	return &Conn{config: config, socket: socket, link: link}
+// NewServerConn prepares to serve socket.
+func NewServerConn(socket net.Conn, link *stream.Link, config Config) *ServerConn {
+	return &ServerConn{config: config, socket: socket, link: link}
 }
 
 // Serve answers requests, starting with the bytes in first. It returns the bytes
 // read so far of one that is not plain, or nil if the connection is finished.
 // The caller closes the socket.
-func (c *Conn) Serve(first []byte) []byte {
+func (c *ServerConn) Serve(first []byte) []byte {
 	c.room = make([]byte, max(readSize, len(first)))
 	c.in = append(c.room[:0], bytes.TrimPrefix(first, []byte("\r\n"))...) // RFC 9112, section 2.2
 	for {
@@ -107,7 +107,7 @@ func (c *Conn) Serve(first []byte) []byte {
 }
 
 // fill reads more into in.
-func (c *Conn) fill() error {
+func (c *ServerConn) fill() error {
 	if len(c.in) == len(c.room) {
 		c.room = make([]byte, 2*len(c.room))
 	}
@@ -120,7 +120,7 @@ func (c *Conn) fill() error {
 	return err
 }
 
-func (c *Conn) setReadTimeout(d time.Duration) {
+func (c *ServerConn) setReadTimeout(d time.Duration) {
 	var deadline time.Time
 	if d > 0 {
 		deadline = time.Now().Add(d)
@@ -129,7 +129,7 @@ func (c *Conn) setReadTimeout(d time.Duration) {
 }
 
 // awaitRequest reports whether another request has begun.
-func (c *Conn) awaitRequest() bool {
+func (c *ServerConn) awaitRequest() bool {
 	for blank := 0; ; blank++ {
 		for len(c.in) == 0 {
 			c.beginIdle()
@@ -146,7 +146,7 @@ func (c *Conn) awaitRequest() bool {
 	}
 }
 
-func (c *Conn) beginIdle() {
+func (c *ServerConn) beginIdle() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.idle = true
@@ -157,14 +157,14 @@ func (c *Conn) beginIdle() {
 	}
 }
 
-func (c *Conn) endIdle() {
+func (c *ServerConn) endIdle() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.idle = false
 }
 
 // readHead returns partial if the connection ends before the head does.
-func (c *Conn) readHead() (*request, verdict) {
+func (c *ServerConn) readHead() (*request, verdict) {
 	limit := maxHead
 	if c.config.MaxHeaderBytes > 0 {
 		limit = min(limit, c.config.MaxHeaderBytes)
@@ -203,7 +203,7 @@ func (c *Conn) readHead() (*request, verdict) {
 }
 
 // serve reports whether the connection can take another request.
-func (c *Conn) serve(r *request) bool {
+func (c *ServerConn) serve(r *request) bool {
 	r.account = c.link.Peer.Open(r)
 	defer r.account.Close()
 	if !c.setCurrent(r) {
@@ -230,7 +230,7 @@ func (c *Conn) serve(r *request) bool {
 }
 
 // setCurrent reports false once the connection is aborted.
-func (c *Conn) setCurrent(r *request) bool {
+func (c *ServerConn) setCurrent(r *request) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.current = r
@@ -240,7 +240,7 @@ func (c *Conn) setCurrent(r *request) bool {
 	return c.state != aborted
 }
 
-func (c *Conn) isDraining() bool {
+func (c *ServerConn) isDraining() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.state != serving
@@ -248,7 +248,7 @@ func (c *Conn) isDraining() bool {
 
 // Drain makes Serve return after the next response that says that the connection will close,
 // or once it has been idle for lastRequestTime.
-func (c *Conn) Drain(lastRequestTime time.Duration) {
+func (c *ServerConn) Drain(lastRequestTime time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.state = max(c.state, draining)
@@ -259,7 +259,7 @@ func (c *Conn) Drain(lastRequestTime time.Duration) {
 }
 
 // Abort tells the current request that its socket has been closed.
-func (c *Conn) Abort() {
+func (c *ServerConn) Abort() {
 	c.mu.Lock()
 	r := c.current
 	c.state = aborted
@@ -270,7 +270,7 @@ func (c *Conn) Abort() {
 }
 
 // Counts returns how many requests are being served, and how many have been.
-func (c *Conn) Counts() (active int, total uint64) {
+func (c *ServerConn) Counts() (active int, total uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current != nil {

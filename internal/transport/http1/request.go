@@ -16,7 +16,7 @@ import (
 // A request is a stream.Server. A call's goroutines may outlive its handler, so
 // each use of the socket follows a check that finish has not run.
 type request struct {
-	conn    *Conn
+	conn    *ServerConn
 	head    stream.Head
 	fields  [8]stream.Field
 	account *quota.Account

@@ -11,7 +11,7 @@ import (
 	"github.com/godwit/godwit/internal/stream"
 )
 
-// A Client is a client's end of a connection. It implements stream.Conn.
+// A Client is a client's end of a connection. It implements stream.ClientConn.
 type Client struct {
 	Conn
 	greeted chan struct{}
@@ -51,7 +51,7 @@ func (c *Client) Greet(ctx context.Context) error {
 	return c.Err()
 }
 
-// Open implements stream.Conn.
+// Open implements stream.ClientConn.
 func (c *Client) Open(ctx context.Context, first stream.Batch) (stream.Client, error) {
 	s := c.newStream(ctx)
 	c.mu.Lock()
@@ -115,24 +115,24 @@ func (c *Client) passSlotLocked() {
 	}
 }
 
-// Saturated implements stream.Conn.
+// Saturated implements stream.ClientConn.
 func (c *Client) Saturated() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return int64(len(c.streams)) >= c.maxStreams
 }
 
-// Retired implements stream.Conn.
+// Retired implements stream.ClientConn.
 func (c *Client) Retired() <-chan struct{} { return c.retired }
 
-// Err implements stream.Conn.
+// Err implements stream.ClientConn.
 func (c *Client) Err() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.why
 }
 
-// Drain implements stream.Conn.
+// Drain implements stream.ClientConn.
 func (c *Client) Drain() {
 	c.mu.Lock()
 	defer c.flushAndUnlock()
@@ -140,7 +140,7 @@ func (c *Client) Drain() {
 	c.closeIfDrainedLocked()
 }
 
-// Close implements stream.Conn. What is already framed is still written, if
+// Close implements stream.ClientConn. What is already framed is still written, if
 // the server takes it promptly.
 func (c *Client) Close(cause error) {
 	c.sock.EndWithin(closeTimeout)

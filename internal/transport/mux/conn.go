@@ -24,7 +24,7 @@ func now() time.Duration { return time.Since(epoch) }
 type Conn struct {
 	name    string
 	role    role
-	sock    socket.Conn
+	sock    socket.Socket
 	config  *Config
 	framer  Framer
 	parser  Parser

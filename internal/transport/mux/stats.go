@@ -9,7 +9,7 @@ type counters struct {
 	goAwaySent, goAwayReceived string
 }
 
-// Stats implements stream.Conn.
+// Stats implements stream.ClientConn.
 func (c *Conn) Stats() stream.ConnStats {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -29,8 +29,8 @@ type Consumer interface {
 	Consume(p []byte) (int, error)
 }
 
-// A Conn has one reader and one writer at a time.
-type Conn struct {
+// A Socket has one reader and one writer at a time.
+type Socket struct {
 	net.Conn
 	direct   *direct  // nil unless there is a plain socket on Linux
 	filter   *filter  // nil unless that socket carries TLS
@@ -44,7 +44,7 @@ type Observer interface {
 }
 
 // Observe sets the connection's observer. It comes before any write.
-func (c *Conn) Observe(o Observer) {
+func (c *Socket) Observe(o Observer) {
 	c.observer = o
 	if c.direct != nil {
 		c.direct.observe(o)
@@ -64,13 +64,13 @@ type Delivery struct {
 }
 
 // New wraps c, which nothing else may be reading or writing. See also Exclusive.
-func New(c net.Conn) Conn {
+func New(c net.Conn) Socket {
 	if secure, ok := c.(exclusive); ok {
 		if f := insertFilter(secure.Conn); f != nil {
-			return Conn{Conn: secure.Conn, direct: f.direct, filter: f}
+			return Socket{Conn: secure.Conn, direct: f.direct, filter: f}
 		}
 	}
-	return Conn{Conn: c, direct: newDirect(c)}
+	return Socket{Conn: c, direct: newDirect(c)}
 }
 
 // plain returns the socket under a wrapper that promises to leave its bytes
@@ -90,11 +90,11 @@ const idlePeriod = time.Second
 
 // Await waits, with very little stack, until a read would not. It may be called
 // only after ErrIdle.
-func (c Conn) Await() { c.direct.await() }
+func (c Socket) Await() { c.direct.await() }
 
 // ReadInto feeds first, and then all that arrives, to the consumer, until
 // reading or consuming fails. It owns the read deadline meanwhile.
-func (c Conn) ReadInto(consumer Consumer, first []byte) error {
+func (c Socket) ReadInto(consumer Consumer, first []byte) error {
 	if c.filter != nil {
 		return c.filter.readInto(consumer, first)
 	}
@@ -171,11 +171,11 @@ func (r *reader) shrink() {
 }
 
 // CanTryWrite reports whether TryWrite is available.
-func (c Conn) CanTryWrite() bool { return c.direct != nil }
+func (c Socket) CanTryWrite() bool { return c.direct != nil }
 
 // TryWrite writes what it can without waiting, and returns the rest of pieces,
 // which it may change. It leaves errors for WriteAll to find.
-func (c Conn) TryWrite(pieces [][]byte) [][]byte {
+func (c Socket) TryWrite(pieces [][]byte) [][]byte {
 	if c.filter != nil {
 		return c.filter.tryWrite(pieces)
 	}
@@ -183,7 +183,7 @@ func (c Conn) TryWrite(pieces [][]byte) [][]byte {
 }
 
 // WriteAll writes the pieces in order. It may change the slice.
-func (c Conn) WriteAll(pieces [][]byte) error {
+func (c Socket) WriteAll(pieces [][]byte) error {
 	switch {
 	case c.filter != nil:
 		return c.filter.writeAll(pieces)
@@ -223,7 +223,7 @@ func gather(stage *buffer.Buf, pieces [][]byte, size int) [][]byte {
 
 // CloseWrite tells the peer that nothing more will be sent, where the
 // connection can say so.
-func (c Conn) CloseWrite() {
+func (c Socket) CloseWrite() {
 	// The connection is about to be closed anyway, so errors do not matter.
 	if c.filter != nil {
 		_ = c.filter.closeWrite()
@@ -234,7 +234,7 @@ func (c Conn) CloseWrite() {
 
 // EndWithin bounds the reads and writes of a connection that is about to be
 // closed. A tunnel's Close may not interrupt them, as a plain socket's does.
-func (c Conn) EndWithin(d time.Duration) {
+func (c Socket) EndWithin(d time.Duration) {
 	if c.direct == nil {
 		_ = c.SetDeadline(time.Now().Add(d)) // Close is all that is left if this fails.
 	}
@@ -242,7 +242,7 @@ func (c Conn) EndWithin(d time.Duration) {
 
 // ExpectEnd says that the peer is likely to hang up soon. A reset that comes right
 // behind its last bytes is then noticed at once, for one more system call a read.
-func (c Conn) ExpectEnd() {
+func (c Socket) ExpectEnd() {
 	if c.direct != nil {
 		c.direct.expectEnd()
 	}

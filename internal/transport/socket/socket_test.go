@@ -20,7 +20,7 @@ func (c *chunker) Consume(p []byte) (int, error) {
 	return n, nil
 }
 
-func readAll(c Conn, consumer Consumer, first []byte) error {
+func readAll(c Socket, consumer Consumer, first []byte) error {
 	err := c.ReadInto(consumer, first)
 	for errors.Is(err, ErrIdle) {
 		c.Await()

@@ -90,7 +90,7 @@ func LimitUnsent(c net.Conn) error {
 }
 
 // Delivery returns zeros where the kernel cannot be asked.
-func (c Conn) Delivery() Delivery {
+func (c Socket) Delivery() Delivery {
 	var d Delivery
 	_ = controlTCP(c.Conn, func(fd int) error { // A closed socket has nothing to deliver.
 		info, infoErr := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)

@@ -14,4 +14,4 @@ func SetUserTimeout(_ net.Conn, _, _ time.Duration) error { return nil }
 func LimitUnsent(net.Conn) error { return nil }
 
 // Delivery is known only on Linux.
-func (Conn) Delivery() Delivery { return Delivery{} }
+func (Socket) Delivery() Delivery { return Delivery{} }

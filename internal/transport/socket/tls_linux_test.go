@@ -63,7 +63,7 @@ func (s *tappedSocket) Write(p []byte) (int, error) {
 
 // A tlsPair is our end of a connection and a peer that uses crypto/tls as usual.
 type tlsPair struct {
-	ours Conn
+	ours Socket
 	peer *tls.Conn
 	tap  *tappedSocket
 }
