@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -111,5 +112,17 @@ func surveyDamage(s *server.Server, dir string) (*damage, error) {
 		found.unloaded[name] = true
 		found.findings = append(found.findings, path+" failed to load")
 	}
+	// A new registry would hide every source, and their publishes would be
+	// confirmed as unroutable.
+	registryGone := !loaded[registryStream] && !found.unloaded[registryStream]
+	if registryGone && slices.ContainsFunc(names, isSourceStream) {
+		found.unloaded[registryStream] = true
+		found.findings = append(found.findings, filepath.Join(streamsDir(dir), registryStream)+
+			" is missing, and the sources cannot be found without it; restore it, or use a new data directory")
+	}
 	return found, nil
+}
+
+func isSourceStream(name string) bool {
+	return strings.HasPrefix(name, queuePrefix) || strings.HasPrefix(name, streamPrefix)
 }

@@ -149,6 +149,9 @@ func (e *Embedded) launchLocked() error {
 	if err := checkConsumers(e.Dir); err != nil {
 		return err
 	}
+	if err := dropCorruptStates(e.Dir, e.Logger); err != nil {
+		return err
+	}
 	stoppedCleanly := takeStopMark(e.Dir)
 	if err := checkBlocks(e.Dir, stoppedCleanly); err != nil {
 		return err

@@ -22,6 +22,11 @@ func (l serverLog) Tracef(format string, v ...any)  { l.log.Debug(fmt.Sprintf(fo
 
 func (l serverLog) Warnf(format string, v ...any) {
 	text := fmt.Sprintf(format, v...)
+	// The proxy chose that maximum, and the operator cannot change it.
+	if strings.HasPrefix(text, "Maximum payloads over") {
+		l.log.Debug(text)
+		return
+	}
 	l.log.Warn(text)
 	if strings.Contains(text, "could not locate msg block") && !strings.Contains(text, leaseStream) {
 		l.missed(text)

@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"bytes"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -215,6 +216,37 @@ func TestWhatFailsToLoadIsAnError(t *testing.T) {
 	r = dial(t, newEmbedded(t, dir), 0)
 	r.awaitCount(source, 1)
 	r.awaitCount(expiring, 1)
+}
+
+func TestAMissingRegistryIsAnError(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	p := newEmbedded(t, dir)
+	r := dial(t, p, 0)
+	source := r.declare("work")
+	r.publish(source, "kept")
+	check(t, p.Embedded.Close())
+	registry, aside := filepath.Join(streamsDir(dir), registryStream), filepath.Join(dir, "aside")
+	check(t, os.Rename(registry, aside))
+
+	p = newEmbedded(t, dir)
+	_, err := tryDial(t, p, 0)
+	expectCode(t, err, codes.DataLoss, registryStream)
+	expectEqual(t, "the state", p.StoreCondition().State, provider.StoreDamaged)
+	check(t, p.Embedded.Close())
+
+	check(t, os.Rename(aside, registry))
+	dial(t, newEmbedded(t, dir), 0).awaitCount(source, 1)
+}
+
+func TestASoundStoreStartsWithoutAWarning(t *testing.T) {
+	t.Parallel()
+	var warnings bytes.Buffer
+	p := newEmbedded(t, t.TempDir())
+	p.Embedded.Logger = slog.New(slog.NewTextHandler(&warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	dial(t, p, 0).Close()
+	check(t, p.Embedded.Close())
+	expectEqual(t, "the log", warnings.String(), "")
 }
 
 func TestDamagedBlocksAreReported(t *testing.T) {
