@@ -81,6 +81,8 @@ func poisonIsParkedAndReplayed(t *testing.T, f fixture) {
 			t.Errorf("%q succeeded with %q", args, out)
 		}
 	}
+	_, err := f.runParked(t, "replay", unique(), "--all")
+	expectContains(t, fmt.Sprint(err), "once a client has declared it again")
 	expectEqual(t, "the ids after looking", fmt.Sprint(f.parkedIDs(t, source)), fmt.Sprint(ids))
 
 	expectEqual(t, "the output", f.mustRunParked(t, "replay", source.Name, ids[1]), "replayed 1\n")

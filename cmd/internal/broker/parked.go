@@ -53,8 +53,14 @@ func (parkedService) Replay(ctx context.Context, request *parkedpb.ReplayRequest
 		s.counters.replayed.Add(float64(replayed))
 		s.log.Info("replayed parked messages", "source", source, "count", replayed)
 	}
+	if status.Code(err) == codes.NotFound {
+		err = status.Errorf(codes.NotFound, "source %q does not exist; its parked messages stay, and can be replayed once a client has declared it again", source)
+	}
+	if err != nil && replayed > 0 {
+		err = status.Errorf(status.Code(err), "stopped after %d messages: %s", replayed, status.Convert(err).Message())
+	}
 	if err != nil {
-		return nil, status.Errorf(status.Code(err), "stopped after %d messages: %s", replayed, status.Convert(err).Message())
+		return nil, err
 	}
 	return &parkedpb.ReplayResponse{Replayed: int64(replayed)}, nil
 }

@@ -168,3 +168,24 @@ func TestRabbitHoldsBackDeliveriesBeyondTheirBytes(t *testing.T) {
 		s.ack(message)
 	}
 }
+
+// Nothing would remember the address, and other subscribers' rejects would be dropped.
+func TestRabbitRefusesToOnlyDeclareANewDeadLetterAddress(t *testing.T) {
+	withAndWithoutManagement(t, func(t *testing.T, config *arkepb.ConnectionConfiguration) {
+		c, source := dial(t, startProxy(t).address).connect(config), queue(nil)
+		c.declare(source)
+		source.Options, source.DeclareOnly = map[string]string{"DeadLetterAddress": "dead"}, true
+		expectError(t, c.open(source).response().GetDeclareOnlyResponse().GetError(), codes.FailedPrecondition, "every subscription")
+
+		old := queue(map[string]string{"DeadLetterAddress": "dead"})
+		openSideDoor(t, config).declareAsReleased(old)
+		c.declare(old)
+	})
+}
+
+func TestRabbitNamesAClashOfQueueAndStream(t *testing.T) {
+	t.Parallel()
+	c, classic := dial(t, startProxy(t).address).connect(rabbitConfig(t)), temporary(topic("shop", "key"))
+	c.declare(classic)
+	expectStatus(t, c.open(streamSource(classic.Name, "first")).end(), codes.FailedPrecondition, "is a classic queue")
+}

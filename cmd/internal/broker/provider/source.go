@@ -56,7 +56,9 @@ type Source struct {
 	DeadLetter     *DeadLetter
 	Exclusive      bool
 	SingleActive   bool
-	Prefetch       int
+	// DeclareOnly is set when no subscription follows the declaration.
+	DeclareOnly bool
+	Prefetch    int
 	// HeldBytes bounds the bodies and headers that a subscription holds, from
 	// their arrival until they are settled, or that a reader has fetched ahead.
 	// One message is always let through, however large. It is always positive.
@@ -165,6 +167,7 @@ func ParseSource(src *arkepb.Source, maxPrefetch int) (*Source, error) {
 		return nil, err
 	}
 	s.Exclusive, s.SingleActive = src.GetExclusive(), src.GetSingleActiveConsumer()
+	s.DeclareOnly = src.GetDeclareOnly()
 	s.Prefetch = min(max(int(src.GetPrefetchCount()), 1), maxPrefetch)
 	if s.Bindings, err = bindings(src); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -53,6 +54,33 @@ func (c *conn) adviseOn(source *provider.Source, q *queueState) {
 	}
 	if q.counts() && q.policyLimit() < 2 {
 		c.warn(source.Name, "this queue's delivery limit is too low for the proxy to park a message before RabbitMQ drops it", "limit", q.policyLimit())
+	}
+}
+
+// adviseOnOwnQueue warns of a policy that removes waiting retries or parked
+// messages. A pattern that was meant for sources easily matches their queues too,
+// and no argument can overrule it.
+func (c *conn) adviseOnOwnQueue(queue string, holds role) {
+	q, err := c.inspect(context.Background(), queue)
+	if err != nil {
+		return // The subscription has warned that policies cannot be read.
+	}
+	var keys []string
+	// These queues have no consumers, so RabbitMQ takes them for unused.
+	if q.policy.Expires != nil {
+		keys = append(keys, "expires")
+	}
+	// A retry that expires only comes back early.
+	if q.policy.TTL != nil && holds == parkedRole {
+		keys = append(keys, "message-ttl")
+	}
+	bounded := q.policy.MaxLength != nil || q.policy.MaxBytes != nil
+	if bounded && cmp.Or(q.policy.Overflow, q.arguments.Overflow) != rejectPublish {
+		keys = append(keys, "overflow")
+	}
+	if len(keys) > 0 {
+		c.warn(queue, "a policy lets RabbitMQ drop the messages that the proxy keeps in this queue; make its pattern leave the queue out",
+			"policy", q.policyName, "harmful_keys", strings.Join(keys, ","))
 	}
 }
 

@@ -72,6 +72,16 @@ func (s *subscription) move(ctx context.Context, h *held, send sender) error {
 	return s.moveAll(ctx, []*held{h}, send)[0]
 }
 
+// moveToOwnQueue is for a sender that declares its queue. If that queue has been
+// deleted since, the failed move makes the sender declare it again.
+func (s *subscription) moveToOwnQueue(ctx context.Context, h *held, send sender) error {
+	err := s.move(ctx, h, send)
+	if errors.Is(err, provider.ErrUnroutable) {
+		return s.move(ctx, h, send)
+	}
+	return err
+}
+
 func (s *subscription) moveLeavers(ctx context.Context) {
 	defer close(s.moved)
 	for {

@@ -28,11 +28,10 @@ func suffixed(name, suffix string) string {
 }
 
 func (s *subscription) park(ctx context.Context, h *held, reason string) error {
-	return s.move(ctx, h, func(ctx context.Context, _ *held, m *amqp.Delivery) (confirmation, error) {
+	return s.moveToOwnQueue(ctx, h, func(ctx context.Context, _ *held, m *amqp.Delivery) (confirmation, error) {
 		name := parkedName(s.source.Name)
 		_, err := s.conn.once(ctx, declaration{name: name, role: parkedRole}, func() (string, error) {
-			_, err := s.conn.declareBareQueue(name, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeQuorum, deliveryLimitArgument: noLimit})
-			return name, err
+			return name, s.conn.declareParked(name)
 		})
 		if err != nil {
 			return confirmation{}, err
@@ -44,6 +43,18 @@ func (s *subscription) park(ctx context.Context, h *held, reason string) error {
 		parked.Headers[parkedTimeHeader] = time.Now().UnixMilli()
 		return s.conn.mover.send(ctx, "", name, parked, true)
 	})
+}
+
+// declareParked makes a queue that refuses a message at a policy's length, where
+// RabbitMQ's default would drop the oldest.
+func (c *conn) declareParked(name string) error {
+	_, err := c.declareBareQueue(name, amqp.Table{
+		amqp.QueueTypeArg: amqp.QueueTypeQuorum, deliveryLimitArgument: noLimit, amqp.QueueOverflowArg: rejectPublish,
+	})
+	if err == nil {
+		c.adviseOnOwnQueue(name, parkedRole)
+	}
+	return err
 }
 
 // parkUnasked parks a message and tells the proxy, which did not ask for that.

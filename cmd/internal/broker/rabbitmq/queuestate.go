@@ -48,6 +48,8 @@ type policyValues struct {
 	Key           *string `json:"dead-letter-routing-key"`
 	Strategy      string  `json:"dead-letter-strategy"`
 	Overflow      string  `json:"overflow"`
+	MaxLength     *int64  `json:"max-length"`
+	MaxBytes      *int64  `json:"max-length-bytes"`
 }
 
 // insight says how much of a queue is known.
@@ -123,6 +125,9 @@ func (c *conn) examine(ctx context.Context, source *provider.Source, adopted boo
 	if err != nil {
 		return nil, err
 	}
+	if source.Kind == provider.Stream && state.kind != provider.Stream {
+		return nil, status.Errorf(codes.FailedPrecondition, "%q is a %s queue in RabbitMQ, so a STREAM source needs another name", source.Name, state.kind)
+	}
 	if err := state.routeDeadLetters(source); err != nil {
 		return nil, err
 	}
@@ -173,7 +178,8 @@ func declaredState(source *provider.Source, arguments amqp.Table) (*queueState, 
 }
 
 // routeDeadLetters settles where rejected messages go. The proxy can send them
-// wherever the client asks, but not those that expire inside RabbitMQ.
+// wherever a subscriber asks, but not those that expire inside RabbitMQ, and it
+// has nowhere to keep the wish of a client that only declares.
 func (q *queueState) routeDeadLetters(source *provider.Source) error {
 	if exchange := cmp.Or(q.arguments.Exchange, q.policy.Exchange); exchange != nil {
 		q.deadLetters = &route{exchange: *exchange, key: cmp.Or(q.arguments.Key, q.policy.Key), support: unconfirmedByBroker}
@@ -189,6 +195,9 @@ func (q *queueState) routeDeadLetters(source *provider.Source) error {
 		return status.Errorf(codes.FailedPrecondition, "DeadLetterAddress and DeadLetterSubject cannot be applied to %q, because a policy sends its dead letters elsewhere", source.Name)
 	case q.expiresMessages():
 		return unappliedError(source, "DeadLetterAddress or DeadLetterSubject")
+	case source.DeclareOnly && q.insight != knowsNothing:
+		return status.Errorf(codes.FailedPrecondition,
+			"DeadLetterAddress and DeadLetterSubject cannot be applied to %q by declare_only, because it exists with other settings; give them in every subscription instead, or use a new name", source.Name)
 	}
 	q.deadLetters = &route{exchange: asked.Address, key: &asked.Subject}
 	return nil

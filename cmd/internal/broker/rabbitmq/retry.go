@@ -23,7 +23,11 @@ var retrySuffix = regexp.MustCompile(`\.retry\.\d+s$`)
 func (c *conn) sendRetry(ctx context.Context, source *provider.Source, m *amqp.Delivery, seconds int32) (confirmation, error) {
 	address := source.Address.GetName()
 	name, err := c.once(ctx, declaration{name: retryName(address, seconds), role: retryRole}, func() (string, error) {
-		return c.declareRetries(address, seconds)
+		name, err := c.declareRetries(address, seconds)
+		if err == nil {
+			c.adviseOnOwnQueue(name, retryRole)
+		}
+		return name, err
 	})
 	if err != nil {
 		return confirmation{}, err

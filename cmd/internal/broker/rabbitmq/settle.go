@@ -51,7 +51,7 @@ func (s *settler) Reject(ctx context.Context) error {
 
 func (s *settler) Retry(ctx context.Context, seconds int32) error {
 	return s.settle("delay", func() error {
-		return s.move(ctx, s.held, func(ctx context.Context, _ *held, m *amqp.Delivery) (confirmation, error) {
+		return s.moveToOwnQueue(ctx, s.held, func(ctx context.Context, _ *held, m *amqp.Delivery) (confirmation, error) {
 			return s.conn.sendRetry(ctx, s.source, m, seconds)
 		})
 	})

@@ -1,0 +1,78 @@
+package broker_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+)
+
+func TestRabbitALengthPolicyDropsNothingParked(t *testing.T) {
+	t.Parallel()
+	node, config, source := needRabbit(t), rabbitConfig(t), queue(nil)
+	node.manage(t, http.MethodPut, `{"pattern":"parked$","definition":{"max-length":1}}`, "policies", config.Tenant, "operator")
+	p := startProxy(t, "--max-acquired-count=0")
+	c, bodies := dial(t, p.address).connect(config), numbers(10)
+	c.declare(source)
+	c.publish(source.Address, bodies...)
+	source.PrefetchCount = 10
+	c.abandon(source, bodies...)
+	expectStatus(t, c.open(source).end(), codes.Unavailable, "cannot park")
+
+	node.manage(t, http.MethodDelete, "", "policies", config.Tenant, "operator")
+	c = dial(t, startProxy(t).address).connect(config)
+	c.replayInRabbit(source)
+	c.subscribe(source).takeEach(bodies)
+}
+
+func TestRabbitWarnsOfAPolicyThatDropsFromItsOwnQueues(t *testing.T) {
+	t.Parallel()
+	for definition, want := range map[string]struct{ retries, parked int }{
+		`{"expires":600000}`:                       {1, 1},
+		`{"message-ttl":600000}`:                   {0, 1},
+		`{"max-length":99,"overflow":"drop-head"}`: {1, 1},
+		`{"max-length":99}`:                        {0, 0},
+	} {
+		t.Run("", func(t *testing.T) {
+			t.Parallel()
+			config, p, source := rabbitConfig(t), startProxy(t, "--max-acquired-count=0"), queue(nil)
+			source.Address = topic("shop", "key")
+			needRabbit(t).setPolicy(t, config.Tenant, definition)
+			c := dial(t, p.address).connect(config)
+			s := c.subscribe(source)
+			c.publish(source.Address, "retried")
+			s.nack(s.expect("retried"), 600)
+			s.close()
+			c.publish(source.Address, "parked")
+			c.abandon(source, "parked")
+			c.subscribe(source)
+			// Any warning is in the log before this line.
+			eventually(t, "the message to be parked", func() bool { return strings.Contains(p.log.String(), "parked a message") })
+			expectEqual(t, "the warnings on retries under "+definition, len(p.adviceOn(t, "shop.retry.600s")), want.retries)
+			expectEqual(t, "the warnings on parking under "+definition, len(p.adviceOn(t, source.Name+".quorum.parked")), want.parked)
+		})
+	}
+}
+
+func TestRabbitDeclaresItsOwnQueuesAgain(t *testing.T) {
+	t.Parallel()
+	node, config, source := needRabbit(t), rabbitConfig(t), queue(nil)
+	source.Address = topic("shop", "key")
+	c := dial(t, startProxy(t, "--max-acquired-count=0").address).connect(config)
+	for range 2 {
+		s := c.subscribe(source)
+		c.publish(source.Address, "retried")
+		s.nack(s.expect("retried"), 600)
+		s.close()
+		node.manage(t, http.MethodDelete, "", "queues", config.Tenant, "shop.retry.600s")
+	}
+	for range 2 {
+		c.publish(source.Address, "parked")
+		c.abandon(source, "parked")
+		s := c.subscribe(source)
+		c.awaitParkedInRabbit(source, 1)
+		s.close()
+		node.manage(t, http.MethodDelete, "", "queues", config.Tenant, source.Name+".quorum.parked")
+	}
+}
