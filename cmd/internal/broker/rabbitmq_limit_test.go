@@ -125,6 +125,9 @@ func TestRabbitKeepsMessagesThroughCrashesOfTheProxy(t *testing.T) {
 		c, bodies := dial(t, startProxy(t).address).connect(config), numbers(5)
 		c.declare(source)
 		c.publish(source.Address, bodies...)
+		// A kill between a copy and its original's ack leaves both. With no room to
+		// spare, the last copy is delivered only once every original has gone.
+		source.PrefetchCount = int32(len(bodies))
 		// The 21st return is the one at which RabbitMQ would drop them.
 		for range 24 {
 			doomed := startProcess(t, "proxy", proxyFlags(t, []string{"--max-acquired-count=100"})...)
