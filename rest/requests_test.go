@@ -9,7 +9,10 @@ import (
 	"github.com/godwit/godwit/rest"
 )
 
-const form = "Content-Type: application/x-www-form-urlencoded"
+const (
+	form   = "Content-Type: application/x-www-form-urlencoded"
+	asJSON = "Content-Type: application/json"
+)
 
 func TestPathQueryAndBodyMakeTheRequest(t *testing.T) {
 	cases := []struct{ line, body, want string }{
@@ -173,4 +176,15 @@ func TestHTTPBodyIsRaw(t *testing.T) {
 		s.call("PUT /v1/files/a", "\x00\xff,b", "Content-Type: text/csv").is(http.StatusOK, "\x00\xff,b").has("Content-Type", "text/csv")
 		s.call("PUT /v1/files/a", "").is(http.StatusOK, "").has("Content-Type", "application/octet-stream")
 	})
+}
+
+func TestHTTPBodyIsJSONForTheGatewaysClients(t *testing.T) {
+	const message = `{"contentType":"text/csv","data":"YSxi"}`
+	usual, raw := overHTTP1(t, terse()), overHTTP1(t, terse(rest.RawRequests()))
+	for _, headers := range [][]string{nil, {asJSON}, {form}, {"Content-Type: text/plain;charset=UTF-8"}} {
+		usual.call("PUT /v1/files/a", message, headers...).is(http.StatusOK, "a,b").has("Content-Type", "text/csv")
+		usual.call("POST /v1/mirror", message+message, headers...).is(http.StatusOK, "a,b\na,b\n")
+		usual.call("PUT /v1/files/a", "a,b", headers...).mentions(http.StatusBadRequest, "application/octet-stream")
+		raw.call("PUT /v1/files/a", message, headers...).is(http.StatusOK, message)
+	}
 }

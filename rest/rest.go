@@ -72,7 +72,8 @@ func OpenAPI(path, title, version string) Option {
 		c.Describe = func(router *httprule.Router, json codec.JSONOptions) ([]byte, error) {
 			return openapi.Write(router, openapi.Options{
 				Title: title, Version: version,
-				ProtoNames: json.ProtoNames, EnumNumbers: json.EnumNumbers, OwnErrors: c.ErrorWriter != nil,
+				ProtoNames: json.ProtoNames, EnumNumbers: json.EnumNumbers,
+				OwnErrors: c.ErrorWriter != nil, RawRequests: c.RawRequests,
 			})
 		}
 	})
@@ -122,6 +123,14 @@ func OutgoingTrailerMatcher(match func(key string) (trailer string, ok bool)) Op
 // JSON's content type. r has no body.
 func ErrorWriter(write func(w http.ResponseWriter, r *http.Request, httpStatus int, st *status.Status)) Option {
 	return option(func(c *rest.Config) { c.ErrorWriter = write })
+}
+
+// RawRequests gives a google.api.HttpBody the request's body as its data whatever the
+// content type is, which a webhook or an upload of any file needs. By default a body of
+// application/json, of text/plain, of a form's type or of none is the JSON of that
+// message, as grpc-gateway's clients send it.
+func RawRequests() Option {
+	return option(func(c *rest.Config) { c.RawRequests = true })
 }
 
 // RawStreams sends a stream of google.api.HttpBody as its data alone, which a

@@ -80,7 +80,6 @@ func TestCallsCountAgainstTheServersLimit(t *testing.T) {
 }
 
 func TestRESTSharesItsPort(t *testing.T) {
-	const asJSON = "Content-Type: application/json"
 	wide := rest.ServiceConfig([]byte(`http: {rules: [{selector: godwit.shelf.v1.Shelves.Unannotated, post: "/{name=*/*}", additional_bindings: [{get: /twirp/rule}]}]}`))
 	others := godwit.Protocols(godwit.Connect, godwit.Twirp)
 	s := overHTTP1(t, terse(wide), others)

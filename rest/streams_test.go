@@ -72,10 +72,10 @@ func TestRequestsStreamAsJSONValues(t *testing.T) {
 func TestHTTPBodyStreams(t *testing.T) {
 	s := overHTTP1(t, terse())
 	s.call("POST /v1/mirror", "a", "Content-Type: text/csv").is(http.StatusOK, "a\n").has("Content-Type", "text/csv")
-	s.call("POST /v1/mirror", "!").is(http.StatusOK, "!\n"+`{"error":{"code":15,"message":"the disk failed"}}`+"\n")
+	s.call("POST /v1/mirror", "!", "Content-Type: text/csv").is(http.StatusOK, "!\n"+`{"error":{"code":15,"message":"the disk failed"}}`+"\n")
 
 	eachWay(t, func(t *testing.T, start way) {
-		s := start(t, terse(rest.RawStreams()))
+		s := start(t, terse(rest.RawRequests(), rest.RawStreams()))
 		large := strings.Repeat("0123456789", 20_000)
 		s.call("POST /v1/mirror", large).is(http.StatusOK, large)
 

@@ -46,6 +46,7 @@ The rules are checked as the server checks them when it starts.`,
 	flags.StringVar(&f.document.Version, "api-version", "1", "`version` of the API")
 	flags.BoolVar(&f.document.ProtoNames, "proto-names", false, "name fields as the schema does, for a server with JSONProtoNames")
 	flags.BoolVar(&f.document.EnumNumbers, "enum-numbers", false, "give enums as numbers, for a server with JSONEnumNumbers")
+	flags.BoolVar(&f.document.RawRequests, "raw-requests", false, "never take an HttpBody as JSON, for a server with rest.RawRequests")
 	return cmd
 }
 

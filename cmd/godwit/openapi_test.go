@@ -2,6 +2,8 @@ package main
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,6 +61,24 @@ func TestOpenAPIExplainsWhatItCannotDescribe(t *testing.T) {
 		stdout, stderr := newProcess(t, append([]string{"openapi"}, args...)...).start().exits(1)
 		if stdout != "" || !strings.Contains(stderr, want) {
 			t.Errorf("%v: got %q and %q, want %q", args, stdout, stderr, want)
+		}
+	}
+}
+
+func TestOpenAPISaysHowAnHTTPBodyIsRead(t *testing.T) {
+	for flag, want := range map[string]string{"--raw-requests": "*/*", "--raw-requests=false": "*/* application/json"} {
+		stdout, _ := newProcess(t, "openapi", "--proto", "../../internal/test/shelfpb/shelf.proto", flag).start().exits(0)
+		var document struct {
+			Paths map[string]map[string]struct {
+				RequestBody struct{ Content map[string]json.RawMessage }
+			}
+		}
+		if err := json.Unmarshal([]byte(stdout), &document); err != nil {
+			t.Fatal(err)
+		}
+		types := slices.Sorted(maps.Keys(document.Paths["/v1/files/{name}"]["put"].RequestBody.Content))
+		if got := strings.Join(types, " "); got != want {
+			t.Errorf("%s: got the content types %q, want %q", flag, got, want)
 		}
 	}
 }

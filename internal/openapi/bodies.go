@@ -1,6 +1,8 @@
 package openapi
 
 import (
+	"maps"
+
 	"google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -13,9 +15,18 @@ const jsonType = "application/json"
 var rawContent = content{"*/*": {&schema{Type: "string", Format: "binary"}}}
 
 func (w *writer) requestBody(b *httprule.Binding) *requestBody {
-	if b.RawBody {
+	if !b.RawBody {
+		return w.jsonBody(b)
+	}
+	if w.options.RawRequests {
 		return &requestBody{Content: rawContent}
 	}
+	body := w.jsonBody(b)
+	maps.Copy(body.Content, rawContent)
+	return body
+}
+
+func (w *writer) jsonBody(b *httprule.Binding) *requestBody {
 	body := new(requestBody)
 	if b.Method.IsStreamingClient() {
 		body.Description = "Any number of these, one after the other."

@@ -23,6 +23,8 @@ type Options struct {
 	ProtoNames, EnumNumbers bool
 	// OwnErrors says that the server's errors are not known to be google.rpc.Status.
 	OwnErrors bool
+	// RawRequests says that the server never reads a google.api.HttpBody from JSON.
+	RawRequests bool
 }
 
 // These are the parts of the specification that are used, under its names.

@@ -45,7 +45,11 @@ func (e *exchange) decode(body []byte, message proto.Message) error {
 	}
 	proto.Reset(message)
 	if b.HasBody {
-		if err := e.decodeBody(body, m); err != nil {
+		err := e.decodeBody(body, m)
+		if err != nil && b.RawBody {
+			return fmt.Errorf("body: %w; send raw data with a content type such as %s", err, untypedBytes)
+		}
+		if err != nil {
 			return fmt.Errorf("body: %w", err)
 		}
 	}
@@ -69,7 +73,7 @@ func (e *exchange) decodeBody(body []byte, request protoreflect.Message) error {
 		return e.decodeField(body, reach(request, b.Body[:len(b.Body)-1]), b.Body.Last())
 	}
 	m := reach(request, b.Body)
-	if b.RawBody {
+	if e.raw {
 		fields := m.Descriptor().Fields()
 		contentType := strings.ToValidUTF8(e.stream.Request().Get("content-type"), "")
 		m.Set(fields.ByNumber(rawTypeField), protoreflect.ValueOfString(contentType))

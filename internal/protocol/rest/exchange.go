@@ -25,6 +25,7 @@ type exchange struct {
 	room       [usualSegments]string
 	query      string
 	form       bool // The body holds parameters.
+	raw        bool // The body is the data of a google.api.HttpBody.
 	compressed bool
 	events     bool // The client asked for server-sent events.
 	trailers   bool // The client takes trailers.
@@ -90,7 +91,7 @@ func (e *exchange) recvNext(limit int) (protocol.Message, error) {
 		e.splitter = &splitter{source: e.stream, account: e.stream.Account()}
 	}
 	next := e.splitter.nextValue
-	if e.binding.RawBody {
+	if e.raw {
 		next = e.splitter.nextChunk
 	}
 	data, err := next(limit)

@@ -33,6 +33,8 @@ type Config struct {
 	ErrorWriter                                        ErrorWriter
 	// RawStreams leaves out the newline after each google.api.HttpBody of a stream.
 	RawStreams bool
+	// RawRequests takes a request's google.api.HttpBody as data whatever its content type is.
+	RawRequests bool
 	// Describe, if set, makes the document that is served at DocumentPath.
 	Describe     func(*httprule.Router, codec.JSONOptions) ([]byte, error)
 	DocumentPath string
@@ -130,13 +132,25 @@ func (e *exchange) accept(req *protocol.Request) *failure {
 		return wrongMethod(e.server.router.Allowed(path))
 	}
 	req.Method = e.binding.FullMethod
+	e.raw = e.binding.RawBody && (e.server.config.RawRequests || !mayBeJSON(head.Get("content-type")))
 	return e.readHeader(head, req)
+}
+
+const formType = "application/x-www-form-urlencoded"
+
+// mayBeJSON reports whether clients give JSON a content type. Unless they are told
+// otherwise, curl gives it a form's, a browser's fetch gives it text's, and Go gives it none.
+func mayBeJSON(contentType string) bool {
+	switch protocol.MediaType(contentType) {
+	case jsonType, formType, "text/plain", "":
+		return true
+	}
+	return false
 }
 
 // route finds the call's binding. A form that is posted may stand for a request with
 // another method, whose query would be too long: the method that it names, or GET.
 func (e *exchange) route(head *stream.Head) bool {
-	const formType = "application/x-www-form-urlencoded"
 	method := head.Method
 	mayHaveForm := method == http.MethodPost || method == http.MethodPut || method == http.MethodPatch
 	isForm := mayHaveForm && protocol.MediaType(head.Get("content-type")) == formType
