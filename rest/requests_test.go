@@ -114,11 +114,25 @@ func TestEscapesReachNoOtherRoute(t *testing.T) {
 		for _, path := range []string{"paths/a/../b", "paths/%2e%2E/b", "titles/.", "shelves/../books/b", "middle/end/..:peek"} {
 			s.call("GET /v1/"+path, "").mentions(http.StatusBadRequest, "segment")
 		}
-		for _, path := range []string{"paths//b", "shelves//books/b"} {
+		for _, path := range []string{"shelves//books/b", "pages/1//t"} {
 			s.call("GET /v1/"+path, "").mentions(http.StatusBadRequest, "doubled slash")
 		}
 		s.call("PUT /v1/shelves/a/books/b", "").
 			is(http.StatusMethodNotAllowed, `{"code":12,"message":"Method Not Allowed"}`).has("Allow", "DELETE, GET, PATCH")
+	})
+}
+
+func TestADoubledSlashMayBePartOfAName(t *testing.T) {
+	config := rest.ServiceConfig([]byte(`http: {rules: [
+		{selector: godwit.shelf.v1.Shelves.Unannotated, get: /v1/paths/secret, additional_bindings: [{get: "/v2/{title}/{name=**}"}]}]}`))
+	eachWay(t, func(t *testing.T, start way) {
+		s := start(t, terse(config))
+		s.call("GET /v1/paths/gs://bucket/a", "").is(http.StatusOK, `{"name":"gs://bucket/a"}`)
+		s.call("GET /v1/paths///host/a/", "").is(http.StatusOK, `{"name":"//host/a/"}`)
+		s.call("GET /v1/middle/a//b/end/c:peek", "").is(http.StatusOK, `{"name":"a//b","title":"c"}`)
+		// Without the doubling, the first has another rule and the second another title.
+		s.call("GET /v1/paths//secret", "").mentions(http.StatusBadRequest, "doubled slash")
+		s.call("GET /v2//a/b", "").mentions(http.StatusBadRequest, "doubled slash")
 	})
 }
 

@@ -3,6 +3,7 @@ package httprule
 import (
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -18,9 +19,9 @@ var (
 	errDoubledSlash = errors.New("the path has a doubled slash")
 )
 
-// SplitPath splits a path that has no query, into room if it fits. A path that is
-// not in its plain form is returned with an error, since it may mean another one to
-// a proxy or a file system. The result is empty if no rule could match.
+// SplitPath splits a path that has no query, into room if it fits. A path with a
+// bad escape or a segment of dots is returned with an error, since it may mean another
+// one to a proxy or a file system. The result is empty if no rule could match.
 func SplitPath(room Path, text string) (Path, error) {
 	rest, more := strings.CutPrefix(text, "/")
 	escaped := strings.IndexByte(rest, '%') >= 0
@@ -41,12 +42,34 @@ func SplitPath(room Path, text string) (Path, error) {
 		}
 		if beforeVerb, _, _ := strings.Cut(segment, ":"); isDots(beforeVerb) {
 			fault = errDotSegment
-		} else if segment == "" && more {
-			fault = errDoubledSlash
 		}
 		path = append(path, segment)
 	}
 	return path, fault
+}
+
+// CheckSlashes refuses a doubled slash in a path for which Find returned b. It allows one
+// within a "**", as in a name that holds a URL, if a proxy that merged the slashes would
+// still reach b.
+func (r *Router) CheckSlashes(httpMethod string, path Path, b *Binding) error {
+	last := len(path) - 1
+	if !slices.Contains(path[:last], "") {
+		return nil
+	}
+	t := b.Template
+	var merged Path
+	for i, segment := range path {
+		withinMany := t.many >= 0 && i >= t.many && i < t.position(t.many+1, path)
+		if segment != "" || i == last {
+			merged = append(merged, segment)
+		} else if !withinMany {
+			return errDoubledSlash
+		}
+	}
+	if plain, _ := r.Find(httpMethod, merged); plain != b {
+		return errDoubledSlash
+	}
+	return nil
 }
 
 func (p Path) join() string {

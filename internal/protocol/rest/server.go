@@ -128,8 +128,8 @@ func (e *exchange) accept(req *protocol.Request) *failure {
 		return invalid(err)
 	}
 	e.path, e.query = path, query
-	if !e.route(head) {
-		return wrongMethod(e.server.router.Allowed(path))
+	if refusal := e.route(head); refusal != nil {
+		return refusal
 	}
 	req.Method = e.binding.FullMethod
 	e.raw = e.binding.RawBody && (e.server.config.RawRequests || !mayBeJSON(head.Get("content-type")))
@@ -150,7 +150,7 @@ func mayBeJSON(contentType string) bool {
 
 // route finds the call's binding. A form that is posted may stand for a request with
 // another method, whose query would be too long: the method that it names, or GET.
-func (e *exchange) route(head *stream.Head) bool {
+func (e *exchange) route(head *stream.Head) *failure {
 	method := head.Method
 	mayHaveForm := method == http.MethodPost || method == http.MethodPut || method == http.MethodPatch
 	isForm := mayHaveForm && protocol.MediaType(head.Get("content-type")) == formType
@@ -159,16 +159,22 @@ func (e *exchange) route(head *stream.Head) bool {
 	if standsIn {
 		override = strings.ToUpper(head.Get("x-http-method-override"))
 	}
-	e.binding, _ = e.server.router.Find(cmp.Or(override, method), e.path)
-	if e.binding == nil && standsIn && (override == "" || override == http.MethodPost) {
-		e.binding, _ = e.server.router.Find(http.MethodGet, e.path)
+	router := e.server.router
+	method = cmp.Or(override, method)
+	e.binding, _ = router.Find(method, e.path)
+	if e.binding == nil && standsIn && method == http.MethodPost {
+		method = http.MethodGet
+		e.binding, _ = router.Find(method, e.path)
 	}
 	if e.binding == nil {
-		return false
+		return wrongMethod(router.Allowed(e.path))
+	}
+	if err := router.CheckSlashes(method, e.path, e.binding); err != nil {
+		return invalid(err)
 	}
 	// curl gives JSON a form's content type unless it is told otherwise.
 	e.form = isForm && (override != "" || !e.binding.HasBody)
-	return true
+	return nil
 }
 
 func (e *exchange) readHeader(head *stream.Head, req *protocol.Request) *failure {
