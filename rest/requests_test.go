@@ -1,8 +1,12 @@
 package rest_test
 
 import (
+	"context"
+	"errors"
+	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/godwit/godwit"
@@ -97,7 +101,55 @@ func TestBadRequestsNameTheirField(t *testing.T) {
 		s.call(c.line, c.body).mentions(http.StatusBadRequest, c.want).mentions(http.StatusBadRequest, `{"code":3,`)
 	}
 	s.call("GET /v1/titles/t", "", "Grpc-Timeout: soon").mentions(http.StatusBadRequest, "soon")
-	s.call("POST /v1/shelves/a/books", "{}", "Content-Encoding: rot13").mentions(http.StatusUnsupportedMediaType, "rot13")
+	s.call("POST /v1/shelves/a/books", "{}", "Content-Encoding: br").mentions(http.StatusUnsupportedMediaType, "br")
+	s.call("PUT /v1/files/a", "n", "Content-Type: text/csv", "Content-Encoding: rot13").mentions(http.StatusUnsupportedMediaType, "rot13")
+}
+
+func TestHeadersThatTheGatewayTolerates(t *testing.T) {
+	s := overHTTP1(t, terse())
+	s.call("POST /v1/shelves/a/books", "{}", "Content-Encoding: UTF-8").is(http.StatusOK, `{"name":"shelves/a"}`)
+	s.call("GET /v1/titles/t", "", "Content-Encoding: gzip").is(http.StatusOK, `{"title":"t"}`)
+	s.call("GET /v1/watch?pages=1", "", "Accept: application/json, text/event-stream").is(http.StatusOK, `{"result":{"pages":1}}`+"\n")
+	for _, timeout := range []string{"", "600000000000n", "18446744073709551615H"} {
+		s.call("GET /v1/titles/t", "", "Grpc-Timeout: "+timeout).is(http.StatusOK, `{"title":"t"}`)
+	}
+	s.call("GET /v1/watch?name=waits", "", "Grpc-Timeout: 0001000000n").mentions(http.StatusGatewayTimeout, `"code":4`)
+}
+
+// endNoter is a body that notes when it has been read to its end.
+type endNoter struct {
+	io.Reader
+	ended atomic.Bool
+}
+
+func (n *endNoter) Read(p []byte) (int, error) {
+	count, err := n.Reader.Read(p)
+	if err != nil {
+		n.ended.Store(true)
+	}
+	return count, err
+}
+
+func TestABodyThatNoRuleReadsIsAwaited(t *testing.T) {
+	eachWay(t, func(t *testing.T, start way) {
+		body := &endNoter{Reader: strings.NewReader(strings.Repeat(" ", 3<<20))}
+		s := start(t, terse(), before(func(context.Context) error {
+			if !body.ended.Load() {
+				return errors.New("the handler ran before the request had ended")
+			}
+			return nil
+		}))
+		response, err := s.open("DELETE /v1/shelves/a/books/b", body)
+		if err != nil {
+			t.Fatal(err)
+		}
+		response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			t.Errorf("got status %d", response.StatusCode)
+		}
+		start(t, terse(), godwit.MaxRecvMsgSize(100)).call("DELETE /v1/shelves/a/books/b", strings.Repeat(" ", 101)).
+			is(http.StatusOK, `{"name":"shelves/a/books/b"}`)
+	})
 }
 
 func TestEscapesReachNoOtherRoute(t *testing.T) {

@@ -83,6 +83,7 @@ func TestFormsAgree(t *testing.T) {
 		{line: "POST " + abe + "/id", body: "int32_value=1", headers: []string{form, "X-HTTP-Method-Override: PUT"}},
 		{line: "POST " + abe + "/id:custom", body: "int32_value=1", headers: []string{form}},
 		{line: "POST " + abe, body: `{"uuid":"from curl"}`, headers: []string{form}},
+		{line: "POST " + abe, body: `{"uuid":"a"}`, headers: []string{"Content-Encoding: UTF-8"}},
 		{line: "POST " + abe, body: `{}`, headers: []string{"Content-Type: text/plain", "X-HTTP-Method-Override: DELETE"}},
 	} {
 		p.agree(t, r)
@@ -110,7 +111,10 @@ func TestHeadersAgree(t *testing.T) {
 	md := metadata.Pairs("one", "a", "one", "b", "two", "c")
 	for name, p := range pairs {
 		t.Run(name, func(t *testing.T) {
-			for _, headers := range [][]string{nil, manyHeaders, {"TE: trailers"}, {"Grpc-Timeout: 0S"}, {"Grpc-Timeout: soon"}, {"Grpc-Metadata-Key-Bin: *"}} {
+			for _, headers := range [][]string{
+				nil, manyHeaders, {"TE: trailers"}, {"Grpc-Timeout: 0S"}, {"Grpc-Timeout: soon"},
+				{"Grpc-Timeout: 600000000000n"}, {"Content-Encoding: UTF-8"}, {"Content-Encoding: gzip"}, {"Grpc-Metadata-Key-Bin: *"},
+			} {
 				for _, err := range []error{nil, status.Error(codes.Aborted, "no")} {
 					p.agree(t, request{line: "POST /v1/example/echo/a", headers: headers, script: script{header: md, trailer: md, err: err}})
 				}

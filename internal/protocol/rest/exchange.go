@@ -75,15 +75,35 @@ func (e *exchange) Recv(limit int) (protocol.Message, error) {
 		return protocol.Message{}, io.EOF
 	}
 	e.received = true
-	if !e.binding.HasBody && !e.form {
-		return protocol.Message{}, nil
+	if !e.readsBody() {
+		return protocol.Message{}, e.discardBody(limit)
 	}
-	body, err := unary.ReadBody(e.stream, e.stream.Request().Get("content-length"), limit)
+	body, err := e.readBody(limit)
 	if err != nil {
 		return protocol.Message{}, err
 	}
 	e.body = body
 	return protocol.Message{Data: body.Bytes(), Compressed: e.compressed && body.Len() > 0, WireLength: body.Len()}, nil
+}
+
+func (e *exchange) readsBody() bool { return e.binding.HasBody || e.form }
+
+func (e *exchange) readBody(limit int) (*buffer.Buf, error) {
+	return unary.ReadBody(e.stream, e.stream.Request().Get("content-length"), limit)
+}
+
+// discardBody waits for a body that the rule has no use for, unless it is too large. A
+// response that came first would end with a reset, which some clients take for a failure.
+func (e *exchange) discardBody(limit int) error {
+	if e.stream.Complete() {
+		return nil
+	}
+	body, err := e.readBody(limit)
+	body.Free()
+	if _, tooLarge := errors.AsType[*envelope.TooLargeError](err); tooLarge {
+		return nil
+	}
+	return err
 }
 
 func (e *exchange) recvNext(limit int) (protocol.Message, error) {

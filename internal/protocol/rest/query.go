@@ -119,7 +119,10 @@ func fieldNamed(message protoreflect.MessageDescriptor, name string) protoreflec
 	if field := message.Fields().ByName(protoreflect.Name(name)); field != nil {
 		return field
 	}
-	return message.Fields().ByJSONName(name)
+	if field := message.Fields().ByJSONName(name); field != nil {
+		return field
+	}
+	return message.Fields().ByTextName(name) // A group also has the name of its type.
 }
 
 func (p *parameter) set(m protoreflect.Message, value string) error {

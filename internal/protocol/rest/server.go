@@ -20,8 +20,6 @@ import (
 	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/httprule"
 	"github.com/godwit/godwit/internal/protocol"
-	"github.com/godwit/godwit/internal/protocol/grpcwire"
-	"github.com/godwit/godwit/internal/protocol/unary"
 	"github.com/godwit/godwit/internal/stream"
 )
 
@@ -174,49 +172,6 @@ func (e *exchange) route(head *stream.Head) *failure {
 	}
 	// curl gives JSON a form's content type unless it is told otherwise.
 	e.form = isForm && (override != "" || !e.binding.HasBody)
-	return nil
-}
-
-func (e *exchange) readHeader(head *stream.Head, req *protocol.Request) *failure {
-	for _, f := range head.Fields {
-		var err error
-		switch f.Name {
-		case "grpc-timeout":
-			req.Timeout, err = grpcwire.ParseTimeout(f.Value)
-			req.HasTimeout = req.Timeout > 0
-		case "content-encoding":
-			req.Compression = f.Value
-		case "accept-encoding":
-			unary.AddAccepted(req, f.Value)
-		case "accept":
-			e.events = e.events || e.binding.Method.IsStreamingServer() && asksForEvents(f.Value)
-		case "te":
-			e.trailers = e.trailers || strings.Contains(strings.ToLower(f.Value), "trailers")
-		}
-		if err != nil {
-			return invalid(err)
-		}
-	}
-	if refusal := e.server.checkBinaryHeaders(head); refusal != nil {
-		return refusal
-	}
-	return e.setCompression(req)
-}
-
-// setCompression allows only for bodies of one message, since HTTP's content codings
-// cover a whole body.
-func (e *exchange) setCompression(req *protocol.Request) *failure {
-	if err := unary.SetCompression(req); err != nil {
-		return &failure{httpStatus: http.StatusUnsupportedMediaType, status: status.Convert(err)}
-	}
-	e.compressed = req.Compression != ""
-	if e.compressed && e.binding.Method.IsStreamingClient() {
-		refusal := status.New(codes.Unimplemented, "a stream of requests cannot have a Content-Encoding")
-		return &failure{httpStatus: http.StatusUnsupportedMediaType, status: refusal}
-	}
-	if e.binding.Method.IsStreamingServer() {
-		req.Accept, req.ReplyCompression = "", ""
-	}
 	return nil
 }
 

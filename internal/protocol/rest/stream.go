@@ -20,10 +20,11 @@ var (
 	noCache    = stream.Field{Name: "cache-control", Value: "no-cache"}
 )
 
+// asksForEvents reports whether a client lists events, and not after JSON.
 func asksForEvents(accept string) bool {
 	for item := range strings.SplitSeq(protocol.AcceptList(strings.ToLower(accept)), ",") {
-		if item == eventsType {
-			return true
+		if item == eventsType || item == jsonType {
+			return item == eventsType
 		}
 	}
 	return false
