@@ -27,7 +27,7 @@ var reflectMetadata = before(func(ctx context.Context) error {
 
 func TestHeadersBecomeMetadata(t *testing.T) {
 	headers := []string{
-		"Authorization: Bearer a", "Cookie: a=1; b=2", "X-Other: 1", "Grpc-Metadata-Role: admin", "Grpc-Metadata-Key-Bin: AP8=",
+		"Authorization: Bearer a", "Cookie: a=1; b=2", "X-Other: 1", "Grpc-Metadata-Role: admin", "Grpc-Metadata-Key-Bin: YWI=",
 		"Grpc-Metadata-Grpcgateway-Cookie: forged", "Grpc-Metadata-X-Forwarded-For: forged", "X-Forwarded-For: 192.0.2.1", "X-Forwarded-Host: a.test",
 	}
 	eachWay(t, func(t *testing.T, start way) {
@@ -38,8 +38,10 @@ func TestHeadersBecomeMetadata(t *testing.T) {
 	})
 	legacy := overHTTP1(t, terse(rest.IncomingHeaderMatcher(rest.LegacyHeaderMatcher)), reflectMetadata)
 	legacy.call("GET /v1/titles/t", "", headers...).
-		has("Grpc-Metadata-Role", "admin").has("Grpc-Metadata-Key-Bin", "AP8").
+		has("Grpc-Metadata-Role", "admin").has("Grpc-Metadata-Key-Bin", "ab").
 		has("Grpc-Metadata-Grpcgateway-Cookie", "a=1; b=2").has("Grpc-Metadata-X-Forwarded-For", "192.0.2.1, 127.0.0.1")
+	// No header can hold the bytes 0 and 255.
+	legacy.call("GET /v1/titles/t", "", "Grpc-Metadata-Key-Bin: AP8=").is(http.StatusOK, `{"title":"t"}`).has("Grpc-Metadata-Key-Bin", "")
 	legacy.call("GET /v1/titles/t", "", "Grpc-Metadata-Key-Bin: *").mentions(http.StatusBadRequest, "key-bin")
 }
 
@@ -100,11 +102,11 @@ func TestErrorsAreStatuses(t *testing.T) {
 		t.Fatal(err)
 	}
 	failure := status.ErrorProto(&spb.Status{
-		Code: int32(codes.Unauthenticated), Message: "Bearer\xff", Details: []*anypb.Any{{TypeUrl: "x/not.Linked"}, known},
+		Code: int32(codes.Unauthenticated), Message: "a\nBearer\xff", Details: []*anypb.Any{{TypeUrl: "x/not.Linked"}, known},
 	})
 	overHTTP1(t, terse(), before(func(context.Context) error { return failure })).call("GET /v1/titles/t", "").
-		is(http.StatusUnauthorized, `{"code":16,"message":"Bearer`+"\uFFFD"+`","details":[{"@type":"type.googleapis.com/google.rpc.ErrorInfo","reason":"R"}]}`).
-		has("WWW-Authenticate", "Bearer\xff")
+		is(http.StatusUnauthorized, `{"code":16,"message":"a\nBearer`+"\uFFFD"+`","details":[{"@type":"type.googleapis.com/google.rpc.ErrorInfo","reason":"R"}]}`).
+		has("WWW-Authenticate", "a Bearer\xff")
 }
 
 func TestErrorWriterAnswersEveryEarlyFailure(t *testing.T) {
@@ -119,7 +121,40 @@ func TestErrorWriterAnswersEveryEarlyFailure(t *testing.T) {
 	s.call("GET /absent", "", "X-Id: 7").is(http.StatusNotFound, "404 NotFound /absent 7").has("Content-Type", "text/plain")
 	s.call("PUT /v1/watch", "").is(http.StatusMethodNotAllowed, "405 Unimplemented /v1/watch ").has("Allow", "GET")
 	s.call("GET /v1/titles/t?pages=x", "").is(http.StatusUnprocessableEntity, "400 InvalidArgument /v1/titles/t ")
-	s.call("GET /v1/watch?title=gone", "").is(http.StatusNotFound, "404 NotFound /v1/watch ")
+	s.call("GET /v1/watch?pages=x", "").is(http.StatusUnprocessableEntity, "400 InvalidArgument /v1/watch ")
+	s.call("GET /v1/watch?title=gone", "").is(http.StatusNotFound, `{"error":{"code":5,"message":"gone"}}`+"\n")
+}
+
+func TestErrorWriterMayLeaveTheUsualError(t *testing.T) {
+	write := rest.ErrorWriter(func(w http.ResponseWriter, _ *http.Request, httpStatus int, _ *status.Status) {
+		w.Header().Set("Cache-Control", "no-store")
+		if httpStatus == http.StatusNotFound {
+			w.WriteHeader(http.StatusGone)
+		}
+	})
+	s := overHTTP1(t, terse(write))
+	s.call("GET /absent", "").is(http.StatusGone, "")
+	s.call("PUT /v1/watch", "").is(http.StatusMethodNotAllowed, `{"code":12,"message":"Method Not Allowed"}`).
+		has("Cache-Control", "no-store").has("Allow", "GET").has("Content-Type", "application/json")
+}
+
+func TestAnInterceptorSeesTheHTTPRequest(t *testing.T) {
+	report := before(func(ctx context.Context) error {
+		r, ok := rest.HTTPRequest(ctx)
+		if !ok {
+			return nil
+		}
+		seen := fmt.Sprint(r.Method, " ", r.URL.EscapedPath(), " ", r.Pattern, " ", r.FormValue("key"), " ", r.Header["Cookie"], " ", r.ProtoAtLeast(1, 1))
+		return grpc.SetHeader(ctx, metadata.Pairs("seen", seen))
+	})
+	eachWay(t, func(t *testing.T, start way) {
+		s := start(t, terse(), godwit.Protocols(godwit.Connect), report)
+		s.call("GET /v1/titles/a%2Fb?key=k", "", "Cookie: a=1; b=2").has("Grpc-Metadata-Seen", "GET /v1/titles/a%2Fb /v1/titles/{title} k [a=1; b=2] true")
+		s.call("POST /godwit.shelf.v1.Shelves/Get", "{}", asJSON).is(http.StatusOK, "{}").has("Seen", "")
+	})
+	if _, ok := rest.HTTPRequest(t.Context()); ok {
+		t.Error("a context of no call has a request")
+	}
 }
 
 func TestAHookThatPanicsCostsOneRequest(t *testing.T) {

@@ -117,10 +117,13 @@ func OutgoingTrailerMatcher(match func(key string) (trailer string, ok bool)) Op
 	return option(func(c *rest.Config) { c.OutgoingTrailers = match })
 }
 
-// ErrorWriter has write answer every request that fails before its response has
-// begun, also one with an unknown path or a wrong method. The response has httpStatus
-// unless write chooses another. The header of w starts with the handler's metadata and
-// JSON's content type. r has no body.
+// ErrorWriter has write answer the requests that fail, also one with an unknown path or
+// a wrong method. As in grpc-gateway, the error of a handler that streams its replies is
+// not among them: it stays a line of that stream.
+//
+// The response has httpStatus unless write chooses another. The header of w starts with
+// the handler's metadata and JSON's content type. If write calls neither Write nor
+// WriteHeader, the usual error is sent, with the headers that write set. r has no body.
 func ErrorWriter(write func(w http.ResponseWriter, r *http.Request, httpStatus int, st *status.Status)) Option {
 	return option(func(c *rest.Config) { c.ErrorWriter = write })
 }
@@ -150,4 +153,13 @@ func SetStatus(ctx context.Context, httpStatus int) {
 	}
 	exchange, _ := call.Carrier(ctx)
 	rest.SetStatus(exchange, httpStatus)
+}
+
+// HTTPRequest returns the request of a handler's or an interceptor's call, or false in a
+// call of another protocol. It has no body, and its Pattern is the rule's path template,
+// such as "/v1/{name=shelves/*}". Each result is a copy, so changing it has no effect.
+func HTTPRequest(ctx context.Context) (*http.Request, bool) {
+	exchange, _ := call.Carrier(ctx)
+	r := rest.HTTPRequest(ctx, exchange)
+	return r, r != nil
 }

@@ -1,6 +1,8 @@
 package godwitdiff
 
 import (
+	"context"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -108,7 +110,7 @@ func TestHeadersAgree(t *testing.T) {
 			startGodwit(t, echo, []rest.Option{rest.IncomingHeaderMatcher(runtime.LegacyHeaderMatcher), rest.OutgoingHeaderMatcher(only), rest.OutgoingTrailerMatcher(last)}),
 		},
 	}
-	md := metadata.Pairs("one", "a", "one", "b", "two", "c")
+	md := metadata.Pairs("one", "a", "one", "b", "two", "c", "three-bin", "YQ==")
 	for name, p := range pairs {
 		t.Run(name, func(t *testing.T) {
 			for _, headers := range [][]string{
@@ -143,6 +145,21 @@ func TestErrorsAgree(t *testing.T) {
 	}
 	streaming.agree(t, request{line: "GET " + abe + "?error=maybe"})
 	streaming.agree(t, request{line: "POST " + abe + "/bulk", body: "{}{"})
+}
+
+func TestErrorHandlersAgree(t *testing.T) {
+	write := func(w http.ResponseWriter, _ *http.Request, _ int, st *status.Status) {
+		w.Header().Set("Content-Type", "text/plain")
+		w.WriteHeader(http.StatusTeapot)
+		fmt.Fprint(w, st.Code())
+	}
+	handle := func(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, r *http.Request, err error) {
+		write(w, r, 0, status.Convert(err))
+	}
+	p := pair{startGateway(t, streams, runtime.WithErrorHandler(handle)), startGodwit(t, streams, []rest.Option{rest.ErrorWriter(write)})}
+	for _, line := range []string{"GET /absent", "GET " + abe, "GET " + abe + "?error=maybe", "POST " + abe + "/bulk"} {
+		p.agree(t, request{line: line, script: script{err: status.Error(codes.Aborted, "no")}})
+	}
 }
 
 // TestDepartures pins each case in which docs/rest.md says that the status differs.

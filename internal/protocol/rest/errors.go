@@ -3,7 +3,6 @@ package rest
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -68,21 +67,31 @@ func httpStatusOf(code codes.Code) int {
 const maxChallenge = 4 << 10
 
 func (p *Server) sendFailure(s stream.Server, f failure) error {
-	if p.config.ErrorWriter != nil {
+	// A stream's client reads lines, however early the error comes. grpc-gateway too keeps
+	// its error handler away from them.
+	if p.config.ErrorWriter != nil && !f.streamed {
 		w := newRecorder(f.fields)
-		if p.guard(func() { p.config.ErrorWriter(w, httpRequest(s), f.httpStatus, f.status) }) {
+		returned := p.guard(func() { p.config.ErrorWriter(w, httpRequest(s.Link().Context, s), f.httpStatus, f.status) })
+		switch {
+		case !returned:
+			f = *hookPanicked()
+		case w.answered:
 			return w.response(f).sendCopy(s, w.body)
+		default:
+			f.fields = w.response(f).fields
 		}
-		f = *hookPanicked()
 	}
 	body := p.encodeStatus(f.status)
 	if f.streamed {
 		body = errorLine(body)
 	} else if f.status.Code() == codes.Unauthenticated {
-		f.fields = appendField(f.fields, "www-authenticate", protocol.Shorten(f.status.Message(), maxChallenge))
+		challenge := oneLine.Replace(protocol.Shorten(f.status.Message(), maxChallenge))
+		f.fields = appendField(f.fields, "www-authenticate", challenge)
 	}
 	return response{f.httpStatus, jsonType, f.fields, f.trailers}.send(s, body)
 }
+
+var oneLine = strings.NewReplacer("\r", " ", "\n", " ")
 
 // encodeStatus returns a google.rpc.Status in JSON. It leaves out a detail whose type is
 // not linked into the program, which has no JSON, so that the code and the message arrive.
@@ -99,69 +108,6 @@ func (p *Server) encodeStatus(st *status.Status) *buffer.Buf {
 		return buffer.From([]byte(`{"code":13,"message":"the error has no JSON"}`))
 	}
 	return encoded
-}
-
-// httpRequest returns a stream's request, without its body.
-func httpRequest(s stream.Server) *http.Request {
-	head, link := s.Request(), s.Link()
-	r := &http.Request{
-		Method: head.Method, Host: head.Host(), RequestURI: head.Path, ProtoMajor: link.HTTPMajor,
-		Header: headerOf(head.Fields), Body: http.NoBody, TLS: link.TLS,
-	}
-	target, err := url.ParseRequestURI(head.Path)
-	if err != nil {
-		target = &url.URL{Path: protocol.PathOf(head)}
-	}
-	r.URL = target
-	if link.Remote != nil {
-		r.RemoteAddr = link.Remote.String()
-	}
-	return r.WithContext(link.Context)
-}
-
-func headerOf(fields []stream.Field) http.Header {
-	header := make(http.Header, len(fields))
-	for _, f := range fields {
-		header.Add(f.Name, f.Value)
-	}
-	return header
-}
-
-// A recorder is the http.ResponseWriter of an ErrorWriter.
-type recorder struct {
-	header     http.Header
-	httpStatus int
-	body       []byte
-}
-
-func newRecorder(fields []stream.Field) *recorder {
-	w := &recorder{header: headerOf(fields)}
-	w.header.Set("Content-Type", jsonType)
-	return w
-}
-
-func (w *recorder) Header() http.Header { return w.header }
-
-func (w *recorder) WriteHeader(httpStatus int) {
-	if w.httpStatus == 0 && IsFinalStatus(httpStatus) {
-		w.httpStatus = httpStatus
-	}
-}
-
-func (w *recorder) Write(p []byte) (int, error) {
-	w.body = append(w.body, p...)
-	return len(p), nil
-}
-
-// response has the failure's own status unless the writer chose one.
-func (w *recorder) response(f failure) response {
-	r := response{httpStatus: cmp.Or(w.httpStatus, f.httpStatus), contentType: w.header.Get("Content-Type"), trailers: f.trailers}
-	for name, values := range w.header {
-		for _, value := range values {
-			r.fields = appendField(r.fields, name, value)
-		}
-	}
-	return r
 }
 
 // IsFinalStatus reports whether a response can end with an HTTP status.

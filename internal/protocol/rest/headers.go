@@ -152,9 +152,15 @@ func (p *Server) outgoing(md metadata.MD, match Matcher, prefix string) ([]strea
 		if match != nil && !p.guard(func() { name, passed = match(f.Name) }) {
 			return nil, false
 		}
-		if passed {
-			fields = appendField(fields, name, f.Value)
+		if !passed {
+			continue
 		}
+		// grpc-gateway sends the bytes themselves, so a handler that wants base64 has encoded them.
+		if protocol.Binary(f.Name) {
+			value, _ := protocol.DecodeBinary(f.Value) // AppendMetadata has just encoded it.
+			f.Value = string(value)
+		}
+		fields = appendField(fields, name, f.Value)
 	}
 	return fields, true
 }
