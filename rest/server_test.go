@@ -130,6 +130,7 @@ func TestFaultyRulesStopTheServer(t *testing.T) {
 		`get: "/a/{name"`:                 "no closing brace",
 		`post: /a, body: absent`:          `body: godwit.shelf.v1.Book has no field "absent"`,
 		`get: /a, response_body: absent`:  "response_body",
+		`gett: /a`:                        `unknown field "gett"`,
 		`body: "*"`:                       "none of get",
 		`custom: {kind: "A B", path: /a}`: "not an HTTP method",
 		`get: /a, additional_bindings: [{get: /b, additional_bindings: [{get: /c}]}]`: "of their own",

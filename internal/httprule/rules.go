@@ -123,13 +123,26 @@ func parseConfig(config []byte) (*annotations.Http, error) {
 	if service.HTTP == nil {
 		return nil, errors.New(`it has no section "http"`)
 	}
-	text, err := json.Marshal(service.HTTP)
-	if err != nil {
-		return nil, fmt.Errorf(`in section "http": %w`, err)
+	// Each rule is tried alone first, so that its fault names its method.
+	rules, _ := service.HTTP["rules"].([]any)
+	for _, item := range rules {
+		rule, _ := item.(map[string]any)
+		selector, named := rule["selector"].(string)
+		if err := fromYAML(rule, new(annotations.HttpRule)); err != nil && named {
+			return nil, fmt.Errorf("method %s: %w", selector, err)
+		}
 	}
 	section := new(annotations.Http)
-	if err := protojson.Unmarshal(text, section); err != nil {
+	if err := fromYAML(service.HTTP, section); err != nil {
 		return nil, fmt.Errorf(`in section "http": %w`, err)
 	}
 	return section, nil
+}
+
+func fromYAML(mapping map[string]any, message proto.Message) error {
+	text, err := json.Marshal(mapping)
+	if err != nil {
+		return err
+	}
+	return protojson.Unmarshal(text, message)
 }
