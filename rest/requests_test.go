@@ -66,6 +66,15 @@ func TestPathQueryAndBodyMakeTheRequest(t *testing.T) {
 	})
 }
 
+func TestNullInABodyOfScalarsIsZero(t *testing.T) {
+	config := rest.ServiceConfig([]byte(`http: {rules: [{selector: godwit.shelf.v1.Shelves.Unannotated, put: /labels, body: labels}]}`))
+	s := overHTTP1(t, terse(config))
+	s.call("PUT /v1/titles/t/tags", `["null", null ]`).is(http.StatusOK, `{"title":"t","tags":["null",""]}`)
+	s.call("PUT /v1/titles/t/tags", `null`).is(http.StatusOK, `{"title":"t"}`)
+	s.call("PUT /v1/titles/t/tags", `{"a":null}`).mentions(http.StatusBadRequest, "tags")
+	s.call("PUT /labels", `{"a":null,"b":9007199254740993}`).is(http.StatusOK, `{"labels":{"a":"0","b":"9007199254740993"}}`)
+}
+
 func TestFormsStandForQueries(t *testing.T) {
 	s := overHTTP1(t, terse())
 	s.call("POST /v1/titles/t?tags=b", "tags=a&pages=1", form).is(http.StatusOK, `{"title":"t","pages":1,"tags":["a","b"]}`)

@@ -14,6 +14,7 @@ import (
 	"github.com/godwit/godwit/internal/codec"
 	"github.com/godwit/godwit/internal/httprule"
 	"github.com/godwit/godwit/internal/protocol"
+	"github.com/godwit/godwit/internal/protocol/unary"
 )
 
 // The fields of google.api.HttpBody.
@@ -105,8 +106,51 @@ func (e *exchange) decodeField(body []byte, parent protoreflect.Message, field p
 	if !json.Valid(body) {
 		return fmt.Errorf("field %s: %w", field.Name(), errNotOneValue)
 	}
+	if bytes.Contains(body, null) {
+		body = nullsAsZeros(body, field)
+	}
 	object := slices.Concat([]byte(`{"`+field.TextName()+`":`), body, []byte("}"))
 	return e.server.codec.Unmarshal(object, parent.Interface())
+}
+
+var null = []byte("null")
+
+// nullsAsZeros rewrites the JSON of a list or a map of scalars. grpc-gateway reads such
+// a body with package json, to which an element of null is the zero value. Any other
+// body is returned as it is, for the codec to judge.
+func nullsAsZeros(body []byte, field protoreflect.FieldDescriptor) []byte {
+	element := field
+	if field.IsMap() {
+		element = field.MapValue()
+	}
+	zero := json.RawMessage("0")
+	switch element.Kind() {
+	case protoreflect.MessageKind, protoreflect.GroupKind:
+		return body
+	case protoreflect.StringKind, protoreflect.BytesKind:
+		zero = json.RawMessage(`""`)
+	case protoreflect.BoolKind:
+		zero = json.RawMessage("false")
+	}
+	var list []json.RawMessage
+	var entries map[string]json.RawMessage
+	switch {
+	case field.IsList() && json.Unmarshal(body, &list) == nil:
+		for i, value := range list {
+			if bytes.Equal(value, null) {
+				list[i] = zero
+			}
+		}
+		return unary.JSON(list)
+	case field.IsMap() && json.Unmarshal(body, &entries) == nil:
+		for key, value := range entries {
+			if bytes.Equal(value, null) {
+				entries[key] = zero
+			}
+		}
+		return unary.JSON(entries)
+	}
+	return body
 }
 
 var errNotOneValue = errors.New("the text is not one JSON value")
