@@ -26,7 +26,7 @@ all: $(SUITES)
 # Everything that any suite builds but bin/tonic and bin/ntex, for a later run with FLAGS=--no-build.
 binaries: $(addprefix bin/,$(BINARIES))
 
-# Copies the figures in results/ into ../docs/performance.md and ../docs/chart.svg.
+# Copies the figures in results/ into performance.md, results.md and chart.svg in ../docs.
 publish:
 	go run ./publish
 

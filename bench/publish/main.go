@@ -9,7 +9,6 @@
 package main
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -24,10 +23,10 @@ import (
 func main() {
 	results := flag.String("results", "results", "directory with the output of each suite")
 	targetFile := flag.String("targets", "targets.yaml", "file of targets")
-	document := flag.String("document", "../docs/performance.md", "document to rewrite")
+	documents := flag.String("documents", "../docs/performance.md,../docs/results.md", "documents to rewrite, with commas between them")
 	chart := flag.String("chart", "../docs/chart.svg", "file for the headline suite's chart")
 	flag.Parse()
-	if err := publish(*results, *targetFile, *document, *chart); err != nil {
+	if err := publish(*results, *targetFile, strings.Split(*documents, ","), *chart); err != nil {
 		fmt.Fprintln(os.Stderr, "publish:", err)
 		os.Exit(1)
 	}
@@ -36,7 +35,7 @@ func main() {
 // charted are the rows of the headline suite in the chart.
 const charted = "complex; 8k; 128k; 1m; list; list echoed; ingest; production"
 
-func publish(results, targetFile, document, chart string) error {
+func publish(results, targetFile string, documents []string, chart string) error {
 	targets, err := readTargets(targetFile)
 	if err != nil {
 		return err
@@ -45,6 +44,25 @@ func publish(results, targetFile, document, chart string) error {
 	if err != nil {
 		return err
 	}
+	for _, document := range documents {
+		if err := rewrite(document, runs, targets); err != nil {
+			return err
+		}
+	}
+	headline := runs["headline"]
+	if headline == nil {
+		return nil
+	}
+	shown := *headline
+	shown.Scenarios = pick(headline, charted)
+	svg := report.Overview(&shown)
+	if svg == "" {
+		return nil
+	}
+	return os.WriteFile(chart, []byte(svg), 0o644)
+}
+
+func rewrite(document string, runs map[string]*result.Run, targets map[string][]target) error {
 	text, err := os.ReadFile(document)
 	if err != nil {
 		return err
@@ -56,14 +74,7 @@ func publish(results, targetFile, document, chart string) error {
 	for _, block := range stale {
 		fmt.Println("no results, so left as it was:", block)
 	}
-	if headline := runs["headline"]; headline != nil {
-		shown := *headline
-		shown.Scenarios = pick(headline, charted)
-		if svg := report.Overview(&shown); svg != "" {
-			err = os.WriteFile(chart, []byte(svg), 0o644)
-		}
-	}
-	return errors.Join(err, os.WriteFile(document, []byte(filled), 0o644))
+	return os.WriteFile(document, []byte(filled), 0o644)
 }
 
 func readRuns(dir string) (map[string]*result.Run, error) {

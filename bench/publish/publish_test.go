@@ -95,9 +95,13 @@ func TestTargetsAndDocumentNameWhatTheSuitesHave(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	document, err := os.ReadFile("../../docs/performance.md")
-	if err != nil {
-		t.Fatal(err)
+	var document []byte
+	for _, name := range []string{"performance.md", "results.md"} {
+		text, err := os.ReadFile("../../docs/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		document = append(document, text...)
 	}
 	if _, stale, err := fill(string(document), runs, targets); err != nil || stale != nil {
 		t.Errorf("blocks that match no scenario: %q, %v", stale, err)

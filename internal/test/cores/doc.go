@@ -1,3 +1,3 @@
 // Package cores has the benchmark that shows what callers on many cores wait for.
-// docs/performance.md says how to run and read it.
+// docs/results.md says how to run and read it.
 package cores
