@@ -37,12 +37,12 @@ histograms. A FILE may hold several results, and - is standard input.`,
 			if err != nil {
 				return err
 			}
-			res, err := readResults(cmd, files)
+			res, err := readResults(cmd, files, thresholds)
 			if err != nil {
 				return err
 			}
 			if len(thresholds) == 0 {
-				return deliverReport(cmd, output, format, res)
+				return deliverAsSaved(cmd, output, format, res)
 			}
 			if err := thresholds.Check(res); err != nil {
 				return err
@@ -60,7 +60,22 @@ histograms. A FILE may hold several results, and - is standard input.`,
 	return cmd
 }
 
-func readResults(cmd *cobra.Command, files []string) (*result.Result, error) {
+// deliverAsSaved renders a result with the verdicts that it holds. Only failed
+// expectations fail the command, so that a run that missed a limit can be rendered.
+func deliverAsSaved(cmd *cobra.Command, path, format string, res *result.Result) error {
+	if err := deliverReport(cmd, path, format, res); err != nil {
+		return err
+	}
+	if threshold.MissedExpectations(res.Thresholds) {
+		return missedThresholds(res)
+	}
+	if failures := threshold.Failures(res.Thresholds); failures != "" {
+		printWarnings(cmd, []string{"the run missed " + failures + "; give --threshold to exit with 2"})
+	}
+	return nil
+}
+
+func readResults(cmd *cobra.Command, files []string, thresholds threshold.Set) (*result.Result, error) {
 	var names []string
 	var runs []*result.Result
 	for _, name := range files {
@@ -87,6 +102,12 @@ func readResults(cmd *cobra.Command, files []string) (*result.Result, error) {
 			}
 		}
 		runs = append(runs, found...)
+	}
+	for _, r := range runs {
+		waitsUnknown := r.CutOff > 0 && r.CutOffLatency == nil && r.DueLatency == nil && r.Search == nil
+		if waitsUnknown && thresholds.LimitsLatency() {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("the result does not say how long its %d cut-off calls had waited, so the thresholds miss a stall at the end of the run", r.CutOff))
+		}
 	}
 	if len(runs) == 1 {
 		return runs[0], nil

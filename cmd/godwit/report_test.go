@@ -114,3 +114,24 @@ func TestPodsOfTheJobMergeIntoOneReport(t *testing.T) {
 			merged.Merged, merged.Start, merged.Options.RPS, merged.Count, merged.Unsent, len(distinct))
 	}
 }
+
+func TestReportDoesNotHideWhatARunMissed(t *testing.T) {
+	t.Parallel()
+	server := loadtest.Start(t, loadtest.Options{})
+	save := func(code int, flags string) string {
+		stdout, _ := newProcess(t, strings.Fields("load --insecure -n 2 -c 1 -O json --call "+echoUnary+" "+flags+" "+server.Address)...).exits(code)
+		return loadtest.File(t, "result.json", stdout)
+	}
+	unmet, allowed := save(2, "--expect false"), save(0, "--expect false --threshold unmet<=2")
+	_, stderr := newProcess(t, "report", allowed, unmet).exits(2)
+	loadtest.WantText(t, stderr, "missed unmet=0 (2 in "+unmet)
+	newProcess(t, "report", allowed).exits(0)
+
+	slow := save(2, "--threshold max<1ns")
+	_, stderr = newProcess(t, "report", slow).exits(0)
+	loadtest.WantText(t, stderr, "the run missed max<1ns")
+
+	released := loadtest.File(t, "old.json", strings.Replace(readText(t, slow), `"cutOff":0`, `"cutOff":4`, 1))
+	_, stderr = newProcess(t, "report", "--threshold", "max<1h", released).exits(0)
+	loadtest.WantText(t, stderr, "how long its 4 cut-off calls had waited")
+}

@@ -205,6 +205,18 @@ func TestALoadMayHaveScenariosAndAFeed(t *testing.T) {
 	}
 }
 
+func TestStepsWithoutExpectationsAreChecked(t *testing.T) {
+	text := strings.Replace(head, "  call: godwit.echo.v1.Echo/Unary\n  data: {text: hello}\n",
+		"  scenarios: [{name: one, steps: [{call: godwit.echo.v1.Echo/Get, data: {text: hello}}]}]\n", 1)
+	tr := newTrial(t, contestants("plain")+"scenarios: [{name: unused}]")
+	var err error
+	if tr.suite, err = suite.Parse("suite.yaml", text+contestants("plain", "garbling")+"scenarios: [{name: s, rounds: 1, load: {total: 20}}]"); err != nil {
+		t.Fatal(err)
+	}
+	tr.run()
+	tr.expect([2]string{"plain", "reference"}, [2]string{"garbling", "in step one/Get, its reply differs"})
+}
+
 func TestACPUQuotaIsNoted(t *testing.T) {
 	tr := newTrial(t, contestants("plain")+"scenarios: [{name: echo, rounds: 1}]")
 	tr.quota = func() float64 { return 0.5 }

@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,10 +38,16 @@ type generator struct {
 	stop func()
 }
 
-// generated is what Generate prints: the result of godwit load, with one more key.
+// generated is what Generate prints: the result of godwit load, with more keys.
 type generated struct {
 	*loadresult.Result
-	Replies *result.Replies `json:"sampledReplies,omitempty"`
+	sampled
+}
+
+// sampled has the tallies of the replies to one call, or to each step of scenarios.
+type sampled struct {
+	Replies *result.Replies            `json:"sampledReplies,omitempty"`
+	ByStep  map[string]*result.Replies `json:"sampledSteps,omitempty"`
 }
 
 func (j *job) generator(ctx context.Context, c *config.Config, values map[string]string, cores int) (generator, error) {
@@ -119,11 +126,10 @@ func (j *job) readResult(stdout []byte, marked bool) (result.Round, error) {
 	if printed.Reply != nil && j.config.Call != "" && !j.templated() {
 		j.record.AddReply(printed.Reply.Digest)
 	}
-	var sampled struct {
-		Replies *result.Replies `json:"sampledReplies"`
-	}
-	_ = json.Unmarshal(stdout, &sampled) // other generators print no such key
-	j.record.AddReplies(sampled.Replies)
+	var tallies sampled
+	_ = json.Unmarshal(stdout, &tallies) // other generators print no such keys
+	j.record.AddReplies(tallies.Replies)
+	j.record.AddStepReplies(tallies.ByStep)
 	return round, nil
 }
 
@@ -160,23 +166,38 @@ func Generate(ctx context.Context, configFile string, stdin io.Reader, stdout, s
 			_, _ = io.Copy(io.Discard, stdin) // an error ends the wait just as well
 		},
 	}
-	// The steps of scenarios have replies of many types, and expectations to check them.
-	watch := replies.NewWatch()
-	if c.Call != "" {
-		env.OnReply = func(_ int64, reply []byte) { watch.Observe(reply) }
-	}
+	var watches []*replies.Watch
+	env.OnReply = func(step int, reply []byte) { watches[step].Observe(reply) }
 	test, err := load.Prepare(ctx, c, env)
 	if err != nil {
 		return err
 	}
 	defer test.Close()
+	kinds := test.ReplyKinds()
+	for range kinds {
+		watches = append(watches, replies.NewWatch())
+	}
 	measured, err := test.Run(ctx)
 	if measured == nil {
 		return err
 	}
 	output := generated{Result: measured}
 	if c.Call != "" {
-		output.Replies = watch.Tally(test.DecodeReply, test.RepliesAlike())
+		output.Replies = tallyOf(watches[0], kinds[0], measured.Whole())
+	}
+	output.ByStep = map[string]*result.Replies{}
+	for i, step := range measured.Steps {
+		output.ByStep[step.Name] = tallyOf(watches[i], kinds[i], step)
 	}
 	return errors.Join(err, json.NewEncoder(stdout).Encode(output))
+}
+
+// tallyOf returns what is known of the replies to one step, or nil if nothing is.
+func tallyOf(watch *replies.Watch, kind load.ReplyKind, figures loadresult.Part) *result.Replies {
+	tally := watch.Tally(kind.Decode, kind.SameRequest && !kind.Streams)
+	if kind.Streams && !kind.Timed && figures.Errors == 0 {
+		tally = cmp.Or(tally, new(result.Replies))
+		tally.Streams = result.Streams{Alike: kind.SameRequest, Count: figures.Count, Messages: figures.Messages.Received}
+	}
+	return tally
 }

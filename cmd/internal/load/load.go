@@ -31,9 +31,9 @@ type Env struct {
 	// Stopped when the last counted call has ended.
 	Started, Stopped func()
 	// OnReply is shown every reply message, those of the warm-up included, in
-	// the run's codec and with the number of its request. Many goroutines call
+	// the run's codec and with the index of its step. Many goroutines call
 	// it at once, and it must neither keep nor change the bytes, nor block.
-	OnReply func(request int64, reply []byte)
+	OnReply func(step int, reply []byte)
 }
 
 // Test is a load test that is ready to run. Close it when done.
@@ -254,6 +254,7 @@ func (t *Test) annotate(res *result.Result, late time.Duration) {
 	if res.Reply, err = t.runner.Reply(); err != nil {
 		res.Warnings = append(res.Warnings, err.Error())
 	}
+	res.Warnings = append(res.Warnings, t.runner.UnreadableReplies()...)
 	if err := t.debug.close(); err != nil {
 		res.Warnings = append(res.Warnings, "the debug log is incomplete: "+err.Error())
 	}

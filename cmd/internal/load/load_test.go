@@ -255,7 +255,7 @@ func TestTotalOfZeroRunsUntilInterruptedAndShowsEveryReply(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	var replies atomic.Int64
 	c := configure(t, server.Address, `-n 0 -c 2 --duration-stop wait -d {"text":"a","count":2} --call `+echo+"ServerStream")
-	test, err := load.Prepare(ctx, c, load.Env{OnReply: func(_ int64, reply []byte) {
+	test, err := load.Prepare(ctx, c, load.Env{OnReply: func(_ int, reply []byte) {
 		if string(reply) != "\x12\x01a\x18\x02" {
 			t.Errorf("the reply is %q", reply)
 		}

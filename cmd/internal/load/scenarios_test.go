@@ -125,7 +125,7 @@ scenarios:
 
 	ctx, interrupt := context.WithCancel(t.Context())
 	test, err := load.Prepare(ctx, configure(t, loadtest.Start(t, loadtest.Options{}).Address, "-n 0 -c 1"+configFlag(t, `
-scenarios: [{steps: [{call: Echo/Unary, pause: 1h}, {call: Echo/Get}]}]`)), load.Env{OnReply: func(int64, []byte) { interrupt() }})
+scenarios: [{steps: [{call: Echo/Unary, pause: 1h}, {call: Echo/Get}]}]`)), load.Env{OnReply: func(int, []byte) { interrupt() }})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -80,6 +80,8 @@ func TestWrongRepliesAreFoundAnywhereInARound(t *testing.T) {
 		{"IDs, and a wrong value later", stamped, spoiled(stamped, lastThird, renumber), true, "fields.number has another value"},
 		{"varied requests, and no ID", stamped, spoiled(stamped, afterFive, func(r *typepb.Type) { r.Edition = "" }), false, "edition is missing"},
 		{"varied requests, and a rare reply", steady, spoiled(steady, once, renumber), false, ""},
+		{"varied requests, and one reply in 20 empty", stamped, spoiled(stamped, func(n int) bool { return n%1000 < 50 }, empty), false, "are empty"},
+		{"varied requests, and one answer to all", stamped, spoiled(stamped, afterFive, func(r *typepb.Type) { r.Edition = "x" }), false, "edition has one value"},
 		{"an extra field", steady, spoiled(steady, afterFive, func(r *typepb.Type) { r.Oneofs = []string{"x"} }), true, "oneofs is extra"},
 	} {
 		main, branch := round(t, "main", c.main, c.alike), round(t, "branch", c.branch, c.alike)
@@ -120,5 +122,21 @@ func TestAWatchHoldsABoundedSample(t *testing.T) {
 	}
 	if held := watch.even.size + watch.odd.size; held > 2*maxSampleBytes+len(reply) {
 		t.Errorf("it holds %d MiB", held>>20)
+	}
+}
+
+func TestStreamsCutShortAreWrong(t *testing.T) {
+	for _, c := range []struct {
+		alike    bool
+		messages int64
+		sound    bool
+	}{{true, 10_000, true}, {true, 9_990, false}, {false, 9_500, true}, {false, 2_000, false}, {false, 0, false}} {
+		main, branch := round(t, "main", steady, false), round(t, "branch", steady, false)
+		main.Replies.Streams = result.Streams{Alike: c.alike, Count: 1000, Messages: 10_000}
+		branch.Replies.Streams = result.Streams{Alike: c.alike, Count: 1000, Messages: c.messages}
+		scenario := &result.Scenario{Entries: []*result.Entry{main, branch}}
+		if scenario.Sound(branch) != c.sound {
+			t.Errorf("%+v: %q", c, scenario.Warnings(branch))
+		}
 	}
 }

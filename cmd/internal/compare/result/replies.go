@@ -1,6 +1,7 @@
 package result
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,6 +16,10 @@ const (
 	tellingShare = 4
 )
 
+// tellingEmpties is how many empty replies a sample that has none would have
+// had at another's rate, before that rate counts as more than chance.
+const tellingEmpties = 12
+
 // Replies is a tally of the replies that were sampled throughout an entry's rounds.
 type Replies struct {
 	// Alike is set if every reply answered the same request.
@@ -24,6 +29,8 @@ type Replies struct {
 	Broken int64 `json:"broken,omitempty"` // those that are not of the method's type
 	// Fields is by path, such as "items.price".
 	Fields map[string]Field `json:"fields,omitempty"`
+	// Streams counts every stream of the server's, unless the clock ends them.
+	Streams Streams `json:"streams,omitzero"`
 }
 
 // A Field is what the sampled replies had at one path.
@@ -36,13 +43,28 @@ type Field struct {
 
 // AddReplies takes the tally of one round, which may be nil.
 func (e *Entry) AddReplies(round *Replies) {
+	e.Replies = addReplies(e.Replies, round)
+}
+
+// AddStepReplies takes one round's tally of each step.
+func (e *Entry) AddStepReplies(round map[string]*Replies) {
+	for step, tally := range round {
+		if e.StepReplies == nil {
+			e.StepReplies = map[string]*Replies{}
+		}
+		e.StepReplies[step] = addReplies(e.StepReplies[step], tally)
+	}
+}
+
+// addReplies adds round to sum and returns it. Either may be nil.
+func addReplies(sum, round *Replies) *Replies {
 	if round == nil {
-		return
+		return sum
 	}
-	if e.Replies == nil {
-		e.Replies = &Replies{Alike: round.Alike}
+	if sum == nil {
+		sum = &Replies{Alike: round.Alike}
 	}
-	sum := e.Replies
+	sum.Streams.add(round.Streams)
 	sum.Read += round.Read
 	sum.Empty += round.Empty
 	sum.Broken += round.Broken
@@ -60,6 +82,7 @@ func (e *Entry) AddReplies(round *Replies) {
 		}
 		sum.Fields[path] = field
 	}
+	return sum
 }
 
 // varying lists the paths at which the replies were not all the same.
@@ -73,6 +96,14 @@ func (r *Replies) tells(count int64, model *Replies) bool {
 		return count > 0
 	}
 	return min(r.Read, model.Read) >= minSample && count*tellingShare >= r.Read
+}
+
+// stuck reports whether r nearly always has one value at path, where model's
+// answers to the same varied requests mostly have others.
+func (r *Replies) stuck(path string, model *Replies) bool {
+	ours, theirs := r.Fields[path], model.Fields[path]
+	varied := !r.Alike && !r.Streams.Alike && min(r.Read, model.Read) >= minSample
+	return varied && ours.Same*20 >= r.Read*19 && theirs.Present == model.Read && theirs.Same*5 <= model.Read*3
 }
 
 // departure names the first field in which r's replies are unlike anything that model sent.
@@ -92,6 +123,8 @@ func (r *Replies) departure(model *Replies) string {
 			return fmt.Sprintf("%s is extra in %d of the %d replies sampled", path, ours.Present, r.Read)
 		case theirs.Same == model.Read && r.tells(unlike, model):
 			return fmt.Sprintf("%s has another value in %d of the %d replies sampled", path, unlike, r.Read)
+		case r.stuck(path, model):
+			return fmt.Sprintf("%s has one value in %d of the %d replies sampled, whatever the request", path, ours.Same, r.Read)
 		}
 	}
 	return ""
@@ -99,6 +132,9 @@ func (r *Replies) departure(model *Replies) string {
 
 // wrongReplies says what is wrong with an entry's replies, or returns nothing.
 func (s *Scenario) wrongReplies(entry *Entry) string {
+	if reason := s.inSomeStep(entry, (*Scenario).wrongReplies); reason != "" {
+		return reason
+	}
 	if reason := s.hollowReplies(entry); reason != "" {
 		return reason
 	}
@@ -108,7 +144,8 @@ func (s *Scenario) wrongReplies(entry *Entry) string {
 	}
 	differs := "its reply differs from that of " + model.Contestant
 	if entry.Replies != nil && model.Replies != nil {
-		if departure := entry.Replies.departure(model.Replies); departure != "" {
+		departure := cmp.Or(entry.Replies.Streams.departure(model.Replies.Streams), entry.Replies.departure(model.Replies))
+		if departure != "" {
 			return differs + ": " + departure
 		}
 	}
@@ -116,6 +153,26 @@ func (s *Scenario) wrongReplies(entry *Entry) string {
 	steady := entry.Reply != "" && model.Reply != "" && !model.replyVaries()
 	if steady && (entry.Reply != model.Reply || entry.ReplyVaries) {
 		return differs
+	}
+	return ""
+}
+
+// inSomeStep puts a question about replies to each step of a load with
+// scenarios as if it were a scenario of its own, and returns the first answer.
+func (s *Scenario) inSomeStep(entry *Entry, ask func(*Scenario, *Entry) string) string {
+	for _, step := range slices.Sorted(maps.Keys(entry.StepReplies)) {
+		var alone Scenario
+		own := &Entry{Contestant: entry.Contestant, Replies: entry.StepReplies[step]}
+		for _, e := range s.Entries {
+			if e == entry {
+				alone.Entries = append(alone.Entries, own)
+			} else {
+				alone.Entries = append(alone.Entries, &Entry{Contestant: e.Contestant, Replies: e.StepReplies[step]})
+			}
+		}
+		if answer := ask(&alone, own); answer != "" {
+			return "in step " + step + ", " + answer
+		}
 	}
 	return ""
 }
@@ -132,7 +189,7 @@ func (s *Scenario) hollowReplies(entry *Entry) string {
 	for _, other := range s.Entries {
 		theirs := other.Replies
 		neverEmpty := theirs != nil && theirs.Empty == 0 && theirs.Broken == 0
-		if neverEmpty && ours.tells(ours.Empty, theirs) {
+		if neverEmpty && ours.Empty > 0 && (ours.tells(ours.Empty, theirs) || ours.Empty*theirs.Read >= tellingEmpties*ours.Read) {
 			return fmt.Sprintf("%d of the %d replies sampled are empty, and none of %s's are", ours.Empty, ours.Read, other.Contestant)
 		}
 	}
@@ -152,6 +209,9 @@ func (e *Entry) replyVaries() bool {
 // uncheckedReplies says what the comparison of replies had to leave out, if entry is its model.
 func (s *Scenario) uncheckedReplies(entry *Entry) string {
 	const mostNamed = 5
+	if note := s.inSomeStep(entry, (*Scenario).uncheckedReplies); note != "" {
+		return note
+	}
 	if entry != s.firstToReply() || !entry.replyVaries() {
 		return ""
 	}

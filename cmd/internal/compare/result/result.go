@@ -87,8 +87,10 @@ type Entry struct {
 	// ReplyVaries is set if a later round had another reply, as one with a time or an ID does.
 	ReplyVaries bool     `json:"replyVaries,omitempty"`
 	Replies     *Replies `json:"replies,omitempty"`
-	Failure     *Failure `json:"failure,omitempty"`
-	Profile     *Profile `json:"profile,omitempty"`
+	// StepReplies is by the names of the steps of a load with scenarios.
+	StepReplies map[string]*Replies `json:"stepReplies,omitempty"`
+	Failure     *Failure            `json:"failure,omitempty"`
+	Profile     *Profile            `json:"profile,omitempty"`
 }
 
 // AddReply takes the digest of one round's reply.

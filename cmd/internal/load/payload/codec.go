@@ -46,6 +46,7 @@ func (verbatimJSON) Unmarshal(data mem.BufferSlice, v any) error {
 	if !ok {
 		return fmt.Errorf("cannot receive into a %T", v)
 	}
+	reply.Empty = data.Len() <= len("{}")
 	if reply.Keep {
 		reply.Bytes = slices.Grow(reply.room(), data.Len())[:data.Len()]
 		data.CopyTo(reply.Bytes)

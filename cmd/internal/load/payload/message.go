@@ -30,6 +30,7 @@ type Reply struct {
 	opaque
 	Keep  bool // copy the message into Bytes; otherwise it is not even read
 	Bytes []byte
+	Empty bool // the message has no fields; this is known even without Keep
 	// Reuse lets the next message overwrite Bytes, which spares large replies an allocation each.
 	Reuse bool
 }
@@ -70,7 +71,9 @@ var opaqueMethods = protoiface.Methods{
 		return protoiface.MarshalOutput{Buf: append(in.Buf, in.Message.(*Message).data...)}, nil
 	},
 	Unmarshal: func(in protoiface.UnmarshalInput) (protoiface.UnmarshalOutput, error) {
-		if reply := in.Message.(*Reply); reply.Keep {
+		reply := in.Message.(*Reply)
+		reply.Empty = len(in.Buf) == 0
+		if reply.Keep {
 			reply.Bytes = append(reply.room(), in.Buf...)
 		}
 		return protoiface.UnmarshalOutput{Flags: protoiface.UnmarshalInitialized}, nil

@@ -47,6 +47,18 @@ func Merge(names []string, runs []*Result) (*Result, error) {
 		for _, warning := range r.Warnings {
 			m.Warnings = append(m.Warnings, names[i]+": "+warning)
 		}
+		// A condition that a run kept says nothing of the whole, but one that it missed must not vanish.
+		for _, v := range r.Thresholds {
+			if !v.Passed {
+				m.Thresholds = append(m.Thresholds, Verdict{Threshold: v.Threshold, Actual: v.Actual + " in " + names[i]})
+			}
+		}
+	}
+	for i, r := range runs {
+		untimed := r.Messages != nil && r.Messages.Received > 0 && r.Messages.First == nil
+		if untimed && m.Messages.First != nil {
+			m.Warnings = append(m.Warnings, names[i]+": it has no waits for stream messages, so those figures cover only the other runs")
+		}
 	}
 	if latestStart >= earliestEnd {
 		m.Warnings = append(m.Warnings, "the runs did not all overlap, so the rate is an average that includes the gaps; start them together with --start-at")
@@ -116,6 +128,7 @@ func (r *Result) add(run *Result, offset time.Duration) {
 	}
 	r.DueLatency = merged(r.DueLatency, run.DueLatency)
 	r.CutOffLatency = merged(r.CutOffLatency, run.CutOffLatency)
+	r.FailedLatency = merged(r.FailedLatency, run.FailedLatency)
 	r.Messages = r.Messages.Plus(run.Messages)
 	r.Scenarios = addParts(r.Scenarios, run.Scenarios)
 	r.Steps = addParts(r.Steps, run.Steps)

@@ -25,10 +25,11 @@ type Part struct {
 	Latency       *Latency  `json:"latency,omitempty"`
 	DueLatency    *Latency  `json:"dueLatency,omitempty"`
 	CutOffLatency *Latency  `json:"cutOffLatency,omitempty"`
+	FailedLatency *Latency  `json:"failedLatency,omitempty"`
 	Messages      *Messages `json:"messages,omitempty"`
 }
 
-// Messages counts and times the messages of the reported streams.
+// Messages counts and times the messages of streams, those that were cut off included.
 type Messages struct {
 	Sent              int64   `json:"sent"`
 	Received          int64   `json:"received"`
@@ -83,8 +84,8 @@ func LongestStalls(stalls []Stall) []Stall {
 func (r *Result) Whole() Part {
 	return Part{
 		Call: r.Options.Call, Count: r.Count, RPS: r.RPS, Errors: r.Errors(), Unmet: r.Unmet, CutOff: r.CutOff,
-		StatusCodeDistribution: r.StatusCodeDistribution,
-		Latency:                r.Latency, DueLatency: r.DueLatency, CutOffLatency: r.CutOffLatency, Messages: r.Messages,
+		StatusCodeDistribution: r.StatusCodeDistribution, FailedLatency: r.FailedLatency,
+		Latency: r.Latency, DueLatency: r.DueLatency, CutOffLatency: r.CutOffLatency, Messages: r.Messages,
 	}
 }
 
@@ -96,6 +97,7 @@ func (r *Result) SumSteps() {
 	}
 	r.Count, r.Unmet, r.CutOff, r.StatusCodeDistribution = sum.Count, sum.Unmet, sum.CutOff, sum.StatusCodeDistribution
 	r.Latency, r.DueLatency, r.CutOffLatency, r.Messages = sum.Latency, sum.DueLatency, sum.CutOffLatency, sum.Messages
+	r.FailedLatency = sum.FailedLatency
 	if r.Latency != nil {
 		r.Latency = new(*r.Latency) // Summarize may rewrite its percentiles
 	}
@@ -133,6 +135,7 @@ func (p *Part) add(other *Part) {
 	p.Latency = merged(p.Latency, other.Latency)
 	p.DueLatency = merged(p.DueLatency, other.DueLatency)
 	p.CutOffLatency = merged(p.CutOffLatency, other.CutOffLatency)
+	p.FailedLatency = merged(p.FailedLatency, other.FailedLatency)
 	p.Messages = p.Messages.Plus(other.Messages)
 }
 
@@ -198,7 +201,7 @@ func (r *Result) distributions() map[string]*Latency {
 		}
 		messages := cmp.Or(p.Messages, new(Messages))
 		for name, l := range map[string]*Latency{
-			"latency": p.Latency, "dueLatency": p.DueLatency, "cutOffLatency": p.CutOffLatency,
+			"latency": p.Latency, "dueLatency": p.DueLatency, "cutOffLatency": p.CutOffLatency, "failedLatency": p.FailedLatency,
 			"messages.first": messages.First, "messages.gap": messages.Gap,
 		} {
 			if l != nil {

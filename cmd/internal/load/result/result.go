@@ -55,6 +55,8 @@ type Result struct {
 
 	// CutOffLatency is how long the cut-off calls had waited since they were sent.
 	CutOffLatency *Latency `json:"cutOffLatency,omitempty"`
+	// FailedLatency is how long the calls took that Latency leaves out for failing.
+	FailedLatency *Latency `json:"failedLatency,omitempty"`
 
 	Latency    *Latency  `json:"latency,omitempty"`    // from when each call was sent
 	DueLatency *Latency  `json:"dueLatency,omitempty"` // from when each call was due; only at a fixed rate

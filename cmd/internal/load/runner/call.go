@@ -126,7 +126,7 @@ func (c *stepCaller) call(now *turn, vars *expect.Vars, o *outcome) error {
 			return err
 		}
 	}
-	c.reply.Keep = c.keepAll || c.sampled()
+	c.reply.Keep = c.keepAll || c.sampled() || c.spotChecked()
 	// The checker holds on to replies, and the log must not show an earlier call's.
 	c.reply.Reuse = c.checker == nil && r.Log == nil
 	if !c.reply.Reuse {
@@ -173,18 +173,25 @@ func (c *stepCaller) verdict(o *outcome) *expect.Verdict {
 // sampled reports whether the result is to show the reply to the call in flight.
 func (c *stepCaller) sampled() bool { return c.Index == 0 && c.run.sample.wants(c.turn.number) }
 
+// spotChecked reports whether the reply to the call in flight is to be decoded after the run.
+func (c *stepCaller) spotChecked() bool { return c.checker == nil && c.run.spot.wants(c.turn.nth) }
+
 // took counts the call's latest reply, and shows it to whatever wants it.
 func (c *stepCaller) took(o *outcome) {
 	r := c.run
 	o.received++
+	o.filled = o.filled || !c.reply.Empty
 	if !c.reply.Keep {
 		return
 	}
 	if o.received == 1 && c.sampled() {
 		r.sample.offer(c.turn.number, c.reply.Bytes)
 	}
+	if o.received == 1 && c.spotChecked() {
+		r.spot.keep(c.Step, c.reply.Bytes)
+	}
 	if r.OnReply != nil && c.Index < len(r.Plan.Measured) {
-		r.OnReply(c.turn.number, c.reply.Bytes)
+		r.OnReply(c.Index, c.reply.Bytes)
 	}
 	if c.checker != nil {
 		c.checker.Message(c.reply.Bytes)

@@ -26,6 +26,8 @@ type outcome struct {
 	heard          time.Duration // when its last reply came, or else begin
 	unanswered     bool          // it was ended from this side while it waited
 	sent, received int64
+	filled         bool // some reply was not an empty message
+	short          bool // the server ended its stream before stream-call-count
 	request        []byte
 	verdict        *expect.Verdict // nil without checks
 }

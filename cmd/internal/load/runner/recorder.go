@@ -131,6 +131,8 @@ func (r *recorder) addCallLocked(step *scenario.Step, o *outcome, code codes.Cod
 	if o.verdict != nil {
 		t.countChecks(step, o)
 	}
+	t.sent += o.sent
+	t.received += o.received
 	if uncounted {
 		return
 	}
@@ -138,8 +140,9 @@ func (r *recorder) addCallLocked(step *scenario.Step, o *outcome, code codes.Cod
 		r.closePointLocked(o.end)
 	}
 	r.point.Count++
-	t.sent += o.sent
-	t.received += o.received
+	if o.err == nil {
+		t.countOddReplies(o)
+	}
 	d := detail{end: o.end, latency: o.end - o.begin, code: code, step: uint16(step.Index), unmet: o.unmet}
 	if o.err != nil {
 		t.countStatus(code)
@@ -189,6 +192,7 @@ func (r *recorder) countLocked(t *tally, o *outcome, succeeded bool) bool {
 			t.errors++
 		}
 		if !succeeded && !r.countErrors {
+			t.failed.record(o.end-o.begin, 1)
 			return false
 		}
 	}

@@ -29,12 +29,13 @@ type Runner struct {
 	Stopped  func()         // if set, is called when the last call of a run has ended
 
 	// OnReply, if set, is shown every reply message in the run's codec, with
-	// the number of its request. Many goroutines call it at once, and it must
+	// the index of its step. Many goroutines call it at once, and it must
 	// neither keep nor change the bytes, nor block.
-	OnReply func(request int64, reply []byte)
+	OnReply func(step int, reply []byte)
 
 	firstNumber int64
 	sample      replySample
+	spot        spotCheck
 	sessions    []*session
 	setupCalls  atomic.Int64
 	latest      atomic.Pointer[run]
@@ -111,6 +112,7 @@ func (rn *Runner) Run(ctx context.Context, c *config.Config) (*result.Result, er
 	addLevels(&res.Timeline, c)
 	assess(res, c, cpu, &pace)
 	warnOfStalls(res)
+	res.Warnings = append(res.Warnings, r.record.oddReplies()...)
 	res.Summarize()
 	return res, end.err
 }

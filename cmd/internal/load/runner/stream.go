@@ -45,6 +45,8 @@ func (c *stepCaller) stream(request *payload.Request, o *outcome) {
 		o.err = errNoMessage
 	case watched:
 		o.err, o.unanswered = nil, true
+	case !c.kind.ClientStreams:
+		o.short = o.received < int64(c.Config.StreamCallCount)
 	}
 	if c.kind.ServerStreams {
 		if code == codes.Canceled || code == codes.DeadlineExceeded {

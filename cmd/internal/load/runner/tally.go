@@ -13,12 +13,13 @@ import (
 // tally is the figures of one step or one scenario. The recorder's lock guards it.
 type tally struct {
 	count, errors, unmet, cutOff int64
-	latency, due, waited         distribution
+	latency, due, waited, failed distribution
 
 	// The rest is only for a step.
 	statuses       map[codes.Code]int64 // but for OK
 	sent, received int64
 	first, gap     distribution
+	empty, short   int64 // calls that succeeded with nothing in their replies, or with too few messages
 	expectations   []result.Expectation
 }
 
@@ -72,7 +73,7 @@ func (t *tally) countChecks(step *scenario.Step, o *outcome) {
 func (t *tally) part(name string) result.Part {
 	return result.Part{
 		Name: name, Count: t.count, Errors: t.errors, Unmet: t.unmet, CutOff: t.cutOff,
-		Latency: t.latency.latency(), DueLatency: t.due.latency(), CutOffLatency: t.waited.latency(),
+		Latency: t.latency.latency(), DueLatency: t.due.latency(), CutOffLatency: t.waited.latency(), FailedLatency: t.failed.latency(),
 	}
 }
 

@@ -51,22 +51,34 @@ func (s Set) Judge(r *result.Result) []result.Verdict {
 	return verdicts
 }
 
-// implied returns unmet=0 for whatever has expectations and no condition on them.
+// implied returns unmet=0 for whatever has expectations and no condition on
+// them, and for each step that was shut out, which no wider condition can vouch for.
 func (s Set) implied(r *result.Result) Set {
 	none := Threshold{text: "unmet=0", metric: "unmet", operator: "="}
-	if len(r.Expectations) > 0 && !s.has(func(t *Threshold) bool { return t.metric == "unmet" }) {
-		return Set{none}
-	}
 	var implied Set
+	if len(r.Expectations) > 0 && !s.has(func(t *Threshold) bool { return t.metric == "unmet" }) {
+		implied = Set{none}
+	}
 	for _, e := range r.Expectations {
 		limits := func(t *Threshold) bool { return t.metric == "unmet" && t.covers(e.Step) }
-		if e.Checked > 0 && !s.has(limits) && !implied.has(limits) {
+		if e.Checked == 0 {
+			limits = func(t *Threshold) bool { return t.metric == "unmet" && t.scope == e.Step }
+		}
+		if (e.Checked > 0 || shutOut(r, e.Step)) && !s.has(limits) && !implied.has(limits) {
 			own := none
 			own.scope, own.text = e.Step, e.Step+"."+none.text
 			implied = append(implied, own)
 		}
 	}
 	return implied
+}
+
+// shutOut reports whether a step's scenario ran, and errors kept every run from the step's expectations.
+func shutOut(r *result.Result, step string) bool {
+	scenario, _, _ := strings.Cut(step, "/")
+	alwaysFailed := func(p result.Part) bool { return p.Name == scenario && p.Count > 0 && p.Errors == p.Count }
+	checked := func(e result.Expectation) bool { return e.Step == step && e.Checked > 0 }
+	return slices.ContainsFunc(r.Scenarios, alwaysFailed) && !slices.ContainsFunc(r.Expectations, checked)
 }
 
 func (t *Threshold) covers(step string) bool {
@@ -93,11 +105,17 @@ func (t *Threshold) measure(r *result.Result) (value float64, text string, ok bo
 	switch t.metric {
 	case "errors":
 		value, text = t.amount(p.Errors, p.Count)
-		return value, text, p.Count > 0
+		// Streams that outlast the run have not failed, provided that they delivered.
+		return value, text, p.Count > 0 || p.Messages != nil && p.Messages.Received > 0
 	case "unmet":
 		value, text = t.amount(p.Unmet, max(p.Count, p.Unmet))
 		return value, text, slices.ContainsFunc(r.Expectations, func(e result.Expectation) bool { return e.Checked > 0 && t.covers(e.Step) })
 	case "rps":
+		// A server that refuses every call does so quickly.
+		if p.Errors > 0 && strings.HasPrefix(t.operator, ">") {
+			value = p.RPS * float64(p.Count-p.Errors) / float64(max(p.Count, 1))
+			return value, fmt.Sprintf("%.2f without the calls that failed", value), true
+		}
 		return p.RPS, fmt.Sprintf("%.2f", p.RPS), true
 	case "count":
 		return float64(p.Count), strconv.FormatInt(p.Count, 10), true
@@ -126,23 +144,40 @@ func (t *Threshold) latency(r *result.Result, p *result.Part) (d time.Duration, 
 	if t.scope == "" {
 		d, ok = t.ofWhole(r)
 	}
-	ended := p.Latency
+	ended, cutOff := p.Latency, p.CutOffLatency
 	if p.DueLatency != nil && t.clock != "sent" {
 		d, note = t.of(p.DueLatency), " from due time"
 		// The due times cover the cut-off calls already, unless the run was told to ignore them.
 		if ended == nil || p.DueLatency.Count > ended.Count {
-			return d, note, ok
+			cutOff = nil
 		}
 		ended = p.DueLatency
 	}
-	// A call that was cut off would have taken longer than it had waited, so
-	// its wait can only raise a figure.
-	if p.CutOffLatency != nil && p.CutOffLatency.Max > d && t.metric != "min" {
-		if waited := t.of(ended.Plus(p.CutOffLatency)); waited > d {
-			return waited, note + " with the calls cut off", ok
+	// A call that was cut off or that failed never got its answer, so the time
+	// that it had waited can only raise a figure.
+	raisedBy := ""
+	raise := func(waits *result.Latency, which string) {
+		if waits == nil || waits.Max <= d || t.metric == "min" {
+			return
+		}
+		if waited := t.of(ended.Plus(waits)); waited > d {
+			d, raisedBy = waited, " with the calls "+which
 		}
 	}
-	return d, note, ok
+	raise(cutOff, "cut off")
+	raise(p.FailedLatency, "that failed")
+	if cutOff != nil && p.FailedLatency != nil {
+		raise(cutOff.Plus(p.FailedLatency), "cut off and those that failed")
+	}
+	if t.metric == "max" && t.scope == "" && p.FailedLatency == nil {
+		// A result of ghz, or of the first release, has failed calls only in its list.
+		for _, call := range r.Details {
+			if call.Error != "" && call.Latency > d {
+				d, raisedBy = call.Latency, " with the calls that failed"
+			}
+		}
+	}
+	return d, note + raisedBy, ok
 }
 
 func (t *Threshold) of(l *result.Latency) time.Duration {

@@ -108,6 +108,17 @@ func (s Set) has(test func(*Threshold) bool) bool {
 	return false
 }
 
+// MissedExpectations reports whether a verdict on failed expectations did not pass.
+func MissedExpectations(verdicts []result.Verdict) bool {
+	for _, v := range verdicts {
+		var t Threshold
+		if !v.Passed && t.parse(v.Threshold) == nil && t.metric == "unmet" {
+			return true
+		}
+	}
+	return false
+}
+
 // Failures returns the verdicts that did not pass as one line, or "".
 func Failures(verdicts []result.Verdict) string {
 	var failed []string

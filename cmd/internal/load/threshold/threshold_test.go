@@ -23,7 +23,7 @@ func TestVerdicts(t *testing.T) {
 	for text, want := range map[string]bool{
 		"p99<992ms": true, "p99<990ms": false, " P99.9 < 0.998 s ": false, "p42.5>=425ms": true, "median<501ms": true,
 		"max<1s": false, "max<=1s": true, "avg<501ms": true, "min>1ms": false,
-		"errors<1%": true, "errors<0.9%": false, "errors==10": true, "errors<10": false, "rps>100": true, "count>=1011": false,
+		"errors<1%": true, "errors<0.9%": false, "errors==10": true, "errors<10": false, "rps>=100": true, "rps>100": false, "rps<101": false, "count>=1011": false,
 	} {
 		set, err := Parse([]string{text})
 		if err != nil {

@@ -1,0 +1,102 @@
+package load_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/godwit/godwit/cmd/internal/load"
+	"github.com/godwit/godwit/cmd/internal/load/loadtest"
+	"github.com/godwit/godwit/cmd/internal/load/result"
+	"github.com/godwit/godwit/cmd/internal/load/threshold"
+	"github.com/godwit/godwit/internal/demo/echopb"
+)
+
+func TestACallThatTimedOutMissesLatencyThresholds(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int64
+	server := loadtest.Start(t, loadtest.Options{Before: func(call context.Context) error {
+		if calls.Add(1) == 3 {
+			return hang(call)
+		}
+		return nil
+	}})
+	stalled := run(t, server.Address, "-n 5 -c 1 -t 2s --threshold max<1900ms")
+	loadtest.WantText(t, threshold.Failures(stalled.Thresholds), "with the calls that failed")
+
+	merged, err := result.Merge([]string{"a", "b"}, []*result.Result{run(t, server.Address, "-n 5 -c 1"), stalled})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if merged.FailedLatency.Count != 1 {
+		t.Errorf("the merged result has %+v", merged.FailedLatency)
+	}
+	loadtest.WantText(t, threshold.Failures(merged.Thresholds), "max<1900ms (", " in b)")
+}
+
+func TestAStepThatErrorsShutOutMissesItsExpectations(t *testing.T) {
+	t.Parallel()
+	server := loadtest.Start(t, loadtest.Options{Before: func(call context.Context) error {
+		if method, _ := grpc.Method(call); strings.HasSuffix(method, "Get") {
+			return status.Error(codes.Unavailable, "down")
+		}
+		return nil
+	}})
+	res := run(t, server.Address, "-n 4 -c 1"+configFlag(t, `scenarios:
+- {name: up, steps: [{call: Echo/Unary, expect: 'true'}]}
+- {name: down, steps: [{call: Echo/Get}, {call: Echo/Unary, expect: 'true'}]}
+- {name: unused, weight: 0, steps: [{call: Echo/Unary, expect: 'true'}]}`))
+	if got := threshold.Failures(res.Thresholds); got != "down/Unary.unmet=0 (nothing to measure)" {
+		t.Errorf("missed %q", got)
+	}
+}
+
+func TestRepliesThatTurnBadAreReportedWithoutExpectations(t *testing.T) {
+	t.Parallel()
+	garbled := new(echopb.Message)
+	garbled.ProtoReflect().SetUnknown(protowire.AppendString(protowire.AppendTag(nil, 2, protowire.BytesType), "\xff"))
+	for want, later := range map[string]*echopb.Message{
+		"Unary: 30 of the 50 calls that succeeded got an empty reply":          {},
+		"Unary: 11 of the 29 replies sampled are not a godwit.echo.v1.Message": garbled,
+	} {
+		var calls atomic.Int64
+		server := loadtest.Start(t, loadtest.Options{Server: []grpc.ServerOption{grpc.UnaryInterceptor(
+			func(_ context.Context, request any, _ *grpc.UnaryServerInfo, _ grpc.UnaryHandler) (any, error) {
+				if calls.Add(1) > 20 {
+					return later, nil
+				}
+				return request, nil
+			})}})
+		loadtest.WantText(t, fmt.Sprint(run(t, server.Address, `-n 50 -c 1 -d {"text":"a"}`).Warnings), want)
+	}
+}
+
+func TestStreamsThatEndEarlyAreReported(t *testing.T) {
+	t.Parallel()
+	server := loadtest.Start(t, loadtest.Options{})
+	res := run(t, server.Address, `-n 4 -c 1 --stream-call-count 5 -d [{"count":2},{"count":5}] --call `+echo+"ServerStream")
+	loadtest.WantText(t, fmt.Sprint(res.Warnings), "ended 2 of 4 streams before the 5 messages")
+}
+
+func TestMessagesOfAStreamThatWasCutOffAreCounted(t *testing.T) {
+	t.Parallel()
+	server := loadtest.Start(t, loadtest.Options{})
+	ctx, interrupt := context.WithCancel(t.Context())
+	c := configure(t, server.Address, `-n 1 -c 1 --threshold errors=0 --stream-interval 1h -d [{},{}] --call `+echo+"Bidi")
+	test, err := load.Prepare(ctx, c, load.Env{OnReply: func(int, []byte) { interrupt() }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer test.Close()
+	res, err := test.Run(ctx)
+	if err != nil || res.CutOff != 1 || res.Messages.Received != 1 || !res.Thresholds[0].Passed {
+		t.Errorf("%v; %d cut off, %+v, %+v", err, res.CutOff, res.Messages, res.Thresholds)
+	}
+}
