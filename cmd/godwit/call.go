@@ -53,6 +53,9 @@ The exit code is 1 when no call could be made and 2 when the call failed.`,
 		c.Connections = 1
 		p := probe.Probe{Config: c, Verbose: *verbose, Style: style, Stdin: cmd.InOrStdin(), Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()}
 		p.Config.Call = cmp.Or(verb, c.Call)
+		if len(c.Setup)+len(c.Scenarios)+len(c.Expect) > 0 {
+			printWarnings(cmd, []string{"setup, scenarios and expect are not used here; godwit load -n 1 -c 1 --debug FILE shows their calls"})
+		}
 		switch {
 		case verb == "schema":
 			return p.Schema(cmd.Context(), subject, export)

@@ -33,6 +33,8 @@ func TestCallListsDescribesAndCalls(t *testing.T) {
 		return s.Err()
 	}})
 	config := loadtest.File(t, "load.toml", "host = '"+server.Address+"'\ncall = '"+echoUnary+"'\ntotal = 9\ndata = {text = 'saved'}")
+	feed := loadtest.File(t, "users.csv", "user\nann\nbob\n")
+	fed := loadtest.File(t, "load.yaml", "call: "+echoUnary+"\nfeed: "+feed+"\ndata: {text: '{{.Row.user}}'}\nexpect: 'true'")
 	arguments := loadtest.File(t, "args", "# A comment\r\n"+server.Address+"\r\n\r\n--call\r\n"+echoUnary+"\r\n")
 	data := loadtest.File(t, "data.json", "{\n\"text\": \"@filed\"\n}\n")
 	replacer := strings.NewReplacer("HOST", server.Address, "ECHO", "godwit.echo.v1.Echo")
@@ -49,6 +51,8 @@ func TestCallListsDescribesAndCalls(t *testing.T) {
 		{`HOST ECHO.ServerStream -d {"count":2}`, "", 0, "{\n  \"count\": 2\n}\n{\n  \"count\": 2\n}\n", ""},
 		{"HOST ECHO/ClientStream -d @", "{}\n[{},{}]\n", 0, `"count": 3`, ""},
 		{"HOST ECHO/Unary -d @", "\n", 0, "{}\n", "warning: stdin is empty"},
+		{"--config " + fed + " HOST", "", 0, `"text": "ann"`, "expect are not used here"},
+		{`HOST ECHO/Unary -d [{"text":"a"},{}]`, "", 0, `"text": "a"`, "only the first of --data is sent"},
 		{"--config " + config, "", 0, `"text": "saved"`, ""},
 		{"HOST ECHO/Unary --protocol lean", "", 0, "{}\n", "warning: the server does not speak the lean transport"},
 		{`HOST ECHO/Unary -m {"refuse":"1"}`, "", 2, "", `NotFound: gone\x1b[2J` + "\n" + `  detail: {"@type":"type.googleapis.com/google.rpc.ErrorInfo","reason":"WHY"}`},

@@ -154,3 +154,15 @@ func FuzzConfig(f *testing.F) {
 		}
 	})
 }
+
+func TestFilesThatGhzTakes(t *testing.T) {
+	file := loadtest.File(t, "load.json", `{"total":0,"connections":0,"import-paths":["a",null],"tags":{"a":"1"},"tags":{"b":null}} more`)
+	c, warnings, err := Read(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if calls, length := c.Limits(); calls != 0 || length != 0 || c.Connections != 1 || len(c.ImportPaths) != 1 || len(c.Tags) != 2 {
+		t.Errorf("read %+v", c)
+	}
+	loadtest.WantText(t, strings.Join(warnings, "\n"), "only the first document", "the two are merged", "until it is interrupted")
+}

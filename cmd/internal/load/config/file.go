@@ -2,9 +2,11 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -27,11 +29,17 @@ func Read(path string) (Config, []string, error) {
 		return c, nil, err
 	}
 	root, err := parse(filepath.Ext(path), content)
+	var unread []string
+	// ghz stops reading at the end of the first document.
+	if fault, ok := errors.AsType[*tree.Error](err); ok && fault.Before != nil && fault.Before.Kind == tree.Object {
+		root, err = fault.Before, nil
+		unread = []string{fmt.Sprintf("%s:%d: only the first document is used, and the text after it is not", path, fault.Line)}
+	}
 	if err != nil {
 		return c, nil, fmt.Errorf("%s:%w", path, err)
 	}
 	warnings, err := c.apply(path, root)
-	return c, warnings, err
+	return c, append(unread, warnings...), err
 }
 
 // ApplyYAML overlays c with a mapping of config keys that is part of a larger
@@ -89,6 +97,7 @@ func (c *Config) apply(file string, root *tree.Node) (warnings []string, err err
 		names[i] = key.name
 	}
 	seen := map[int]int{} // index of a key -> its line
+	values := map[int]tree.Node{}
 	for _, member := range root.Kids {
 		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, member.Key) })
 		if i < 0 {
@@ -96,11 +105,20 @@ func (c *Config) apply(file string, root *tree.Node) (warnings []string, err err
 			continue
 		}
 		if line, twice := seen[i]; twice {
-			warnings = append(warnings, fmt.Sprintf("%s:%d: %s: already set on line %d; the last value is used", file, member.Line, member.Key, line))
+			var outcome string
+			member, outcome = repeated(names[i], values[i], member)
+			warnings = append(warnings, fmt.Sprintf("%s:%d: %s: already set on line %d; %s", file, member.Line, member.Key, line, outcome))
 		}
-		seen[i] = member.Line
+		seen[i], values[i] = member.Line, member
+	}
+	for _, i := range slices.SortedFunc(maps.Keys(values), func(a, b int) int { return cmp.Or(seen[a]-seen[b], a-b) }) {
+		member := values[i]
 		if member.Kind == tree.Null {
 			continue
+		}
+		if names[i] == "data" && member.Kind == tree.Object && member.Member("") != nil {
+			warnings = append(warnings, fmt.Sprintf("%s:%d: data: a key without a name is not sent", file, member.Member("").Line))
+			member.Kids = slices.DeleteFunc(slices.Clone(member.Kids), func(kid tree.Node) bool { return kid.Key == "" })
 		}
 		err := keys[i].value.decode(&member, file)
 		if _, placed := errors.AsType[placedError](err); placed {
@@ -110,10 +128,28 @@ func (c *Config) apply(file string, root *tree.Node) (warnings []string, err err
 			return warnings, fmt.Errorf("%s:%d: %s: %w", file, member.Line, member.Key, err)
 		}
 	}
-	if line, set := seen[slices.Index(names, "total")]; set && c.Total == 0 && c.Duration == 0 && c.MaxDuration == 0 {
-		warnings = append(warnings, fmt.Sprintf("%s:%d: in a file a total of 0 stands for the default of %d; --total 0 runs until interrupted", file, line, DefaultTotal))
+	total := values[slices.Index(names, "total")]
+	if total.Kind != tree.Null {
+		c.Endless = c.Total == 0 && c.Duration == 0 && c.MaxDuration == 0
+	}
+	if total.Kind != tree.Null && c.Endless {
+		warnings = append(warnings, fmt.Sprintf("%s:%d: with a total of 0 and no duration, the run goes on until it is interrupted", file, total.Line))
 	}
 	return warnings, nil
+}
+
+// repeated returns what a key stands for once it is given again, as in ghz, and says so.
+func repeated(name string, earlier, later tree.Node) (tree.Node, string) {
+	isMap := name == "metadata" || name == "reflect-metadata" || name == "tags"
+	switch {
+	case isMap && earlier.Kind == tree.Object && later.Kind == tree.Object:
+		later.Kids = slices.Concat(earlier.Kids, later.Kids)
+		return later, "the two are merged"
+	case later.Kind == tree.Null && earlier.IsScalar():
+		earlier.Line = later.Line
+		return earlier, "that value is kept, as this one is empty"
+	}
+	return later, "the last value is used"
 }
 
 func (c *Config) keys() []setting {

@@ -59,7 +59,7 @@ func (c *Config) settings() []setting {
 	return slices.Concat(c.connectionSettings(), []setting{
 		{"total", "n", count(&c.Total), "`number` of calls, or of runs of a scenario; 0 runs until interrupted (default 200)"},
 		{"concurrency", "c", count(&c.Concurrency), "`number` of workers"},
-		{"connections", "", count(&c.Connections), "`number` of connections, dealt to the workers in turn"},
+		{"connections", "", atLeastOne(&c.Connections), "`number` of connections, dealt to the workers in turn"},
 		{"async", "", boolean(&c.Async), "workers do not wait for replies"},
 		{"max-in-flight", "", count(&c.MaxInFlight), "`number` of unanswered calls at which --async waits"},
 		{"rps", "r", count(&c.RPS), "`calls` per second of the whole run; 0 is unlimited"},

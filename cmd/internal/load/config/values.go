@@ -108,6 +108,14 @@ func boolean(to *bool) value {
 func count(to *int) value  { return integer(to, 0) }
 func signed(to *int) value { return integer(to, -maxCount) }
 
+// atLeastOne takes 0 for 1, as ghz does for its connections.
+func atLeastOne(to *int) value {
+	return &scalar[int]{to: to, parse: func(s string) (n int, err error) {
+		err = count(&n).set(s)
+		return max(n, 1), err
+	}}
+}
+
 func integer(to *int, least int) value {
 	return &scalar[int]{to: to, parse: func(s string) (int, error) {
 		// Tools that rewrite JSON and YAML turn 1000000 into 1e+06.
@@ -211,6 +219,9 @@ func (l *listValue) decode(n *tree.Node, _ string) error {
 	}
 	*l.to = nil
 	for _, item := range n.Kids {
+		if n.Kind == tree.Array && item.Kind == tree.Null {
+			continue
+		}
 		if n.Kind != tree.Array || !item.IsScalar() {
 			return errors.New("expected a list of strings")
 		}
@@ -237,12 +248,12 @@ func (m *mapValue) set(s string) error {
 }
 
 func (m *mapValue) decode(n *tree.Node, _ string) error {
-	if n.Kind != tree.Object {
+	if n.Kind != tree.Object && n.Kind != tree.Null {
 		return fmt.Errorf(`expected an object such as {"key":"value"}, found %s`, n.Kind)
 	}
 	*m.to = make(map[string]string, len(n.Kids))
 	for _, member := range n.Kids {
-		if !member.IsScalar() {
+		if !member.IsScalar() && member.Kind != tree.Null {
 			return fmt.Errorf("%q must be a string, not %s", member.Key, member.Kind)
 		}
 		(*m.to)[member.Key] = cmp.Or(member.Bare, member.Text)

@@ -60,6 +60,9 @@ func TestFeedsAsSpreadsheetsSaveThem(t *testing.T) {
 			t.Errorf("%s: %s", name, got)
 		}
 	}
+	if got := read(t, "f.json", "\ufeff\n[{\n\"user\": \"ann\"\n}, {\"user\": \"bob\"}]\n", "user"); got != `["ann" "bob"]` {
+		t.Errorf("a JSON list: %s", got)
+	}
 	if got := read(t, "f.csv", "user\nSmith, J; K\nuser\n", "user"); got != `["Smith, J; K" "user"]` {
 		t.Errorf("one column: %s", got)
 	}
@@ -78,6 +81,10 @@ func TestFilesThatCannotBeReadSayWhy(t *testing.T) {
 		{"f.csv", "u\x00s\x00e\x00r\x00\n\x00", "byte order mark"},
 		{"f.csv", "user,age\nann,3\nTotal,3\n", "f.csv:3: the last row looks like the sheet's totals"},
 		{"f.jsonl", `{"User":1}`, `no row has the key "user"; did you mean "User"?`},
+		{"f.json", "[{\n\"user\":1},\n[\n]]", "f.json:3: expected an object"},
+		{"f.json", "[{\"user\":1},\n{user}]", "invalid JSON in the next element"},
+		{"f.json", `[{"user":1}`, "the list is not closed"},
+		{"f.json", `[{"user":1}] []`, "text follows the list"},
 		{"f.xlsx", "PK", "save the sheet as CSV"},
 		{"f.jsonl", "{\"user\":1}\n\n[1]\n", "f.jsonl:3: expected an object"},
 		{"f.jsonl", "{\n\"user\":1}\n", "one whole object on each line"},

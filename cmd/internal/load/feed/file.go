@@ -103,7 +103,12 @@ func (f *File) records() recordReader {
 	if f.layout != nil {
 		return f.layout.records(f)
 	}
-	lines := bufio.NewScanner(f.text())
+	text := f.text()
+	head, _ := text.Peek(text.Size()) // the next read meets the same error
+	if bytes.HasPrefix(bytes.TrimSpace(head), []byte("[")) {
+		return listRecords(f.Path, text)
+	}
+	lines := bufio.NewScanner(text)
 	lines.Buffer(nil, maxLine)
 	line := 0
 	return func() (Record, error) {

@@ -23,7 +23,11 @@ type encoder struct {
 	// inWrittenOrder is set for a data file with one object, which ghz reads as
 	// it stands. It puts all other data through a map, which sorts the keys.
 	inWrittenOrder bool
-	warnings       *[]string // nil once the input has been checked
+	// fromSheet is set where values come from a spreadsheet, and numbers are as it writes them.
+	fromSheet bool
+	// hasStandIns is set while null stands for values that are not known yet.
+	hasStandIns bool
+	warnings    *[]string // nil once the input has been checked
 }
 
 // fieldError is a value that does not fit its field.
@@ -64,7 +68,7 @@ func (e *encoder) message(md protoreflect.MessageDescriptor, n *tree.Node) *fiel
 	case form == anyForm && n.Kind == tree.Object:
 		return e.any(n)
 	case form == wrapperForm && n.Kind != tree.Object:
-		return e.field(md.Fields().Get(0), n)
+		return e.wrapped(md.Fields().Get(0), n)
 	case form == textForm && n.Kind != tree.Object, form == dynamicForm:
 		return e.viaProtoJSON(md, n)
 	case n.Kind != tree.Object:
@@ -237,6 +241,10 @@ func (e *encoder) tagged(fd protoreflect.FieldDescriptor, n *tree.Node, omitZero
 	before := len(e.out)
 	e.out = protowire.AppendTag(e.out, fd.Number(), wireType(fd.Kind()))
 	zero, err := e.scalar(fd, n)
+	if omitZero && err == nil && isNegativeZero(fd, e.out[before:]) {
+		e.warn("%s is a negative zero, which is sent as 0", excerpt(n))
+		zero = true
+	}
 	if zero && omitZero {
 		e.out = e.out[:before]
 	}

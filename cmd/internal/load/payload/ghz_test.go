@@ -55,6 +55,9 @@ func TestJSONGivesTheBytesThatGhzSends(t *testing.T) {
 		{`{"float":1e39}`, "150000807f", "=", "sent as infinity"},
 		{`{"int32":"+5","int64":"007","colour":"+1"}`, "18052007800101", "=", ""},
 		{`{"userName":"\u002b15"}`, "72032b3135", "=", ""},
+		{`{"double":-0,"float":"-0.0"}`, "", "=", "negative zero"},
+		{`{"wrapped":" 5 "}`, "8a02020805", "=", ""},
+		{`{"branch":null}`, "9a0200", "=", "sent as an empty message"},
 		{`[null]`, "", "=", ""},
 	} {
 		flag, file := config.Default(), config.Default()
@@ -83,17 +86,22 @@ func TestOnlyTheFirstValueOfADataFileIsSent(t *testing.T) {
 func TestYAMLGivesTheBytesThatGhzSends(t *testing.T) {
 	f := newFixture(t, "Unary")
 	for text, want := range map[string]string{
-		`data: {flag: yes}`:                                 "6801map[]",
-		`data: {flag: Off, user_name: "no"}`:                "72026e6fmap[]",
-		`data: {int32: 0644, double: 010}`:                  "09000000000000204018a403map[]",
-		`data: {int32: "0644"}`:                             "188405map[]",
-		`data: {int32: 089}`:                                "1859map[]",
-		`data: {int32: 0x1F, int64: 1_000, uint32: 0b11}`:   "181f20e8072803map[]",
-		`data: {value: [y, a]}`:                             "82020b32090a0220010a031a0161map[]",
-		`data: {value: 010}`:                                "820209110000000000002040map[]",
-		`data: {raw: !!binary WVE9PQ==}`:                    "7a0161map[]",
-		`metadata: {a: True, b: 0x1F, c: yes, d: 010, e: }`: "map[a:[True] b:[0x1F] c:[yes] d:[010] e:[]]",
-		`metadata: {a: x, a: z, ":authority": b}`:           "map[a:[z]]",
+		`data: {flag: yes}`:                                    "6801map[]",
+		`data: {flag: Off, user_name: "no"}`:                   "72026e6fmap[]",
+		`data: {int32: 0644, double: 010}`:                     "09000000000000204018a403map[]",
+		`data: {int32: "0644"}`:                                "188405map[]",
+		`data: {int32: 089}`:                                   "1859map[]",
+		`data: {int32: 0x1F, int64: 1_000, uint32: 0b11}`:      "181f20e8072803map[]",
+		`data: {value: [y, a]}`:                                "82020b32090a0220010a031a0161map[]",
+		`data: {value: 010}`:                                   "820209110000000000002040map[]",
+		`data: {raw: !!binary WVE9PQ==}`:                       "7a0161map[]",
+		`metadata: {a: True, b: 0x1F, c: yes, d: 010, e: }`:    "map[a:[True] b:[0x1F] c:[yes] d:[010] e:[]]",
+		`metadata: {a: x, a: z, ":authority": b}`:              "map[a:[z]]",
+		"metadata: {a: b, c: d}\nmetadata: {c: e}":             "map[a:[b] c:[e]]",
+		"metadata: {a: b}\ndata: {int32: 1}\nmetadata:\ndata:": "map[]",
+		"data: {int32: 1}\n---\ndata: {int32: 2}":              "1801map[]",
+		"data: {int32: 1}\n---\n[[[":                           "1801map[]",
+		`data: {"": 2, int32: 1}`:                              "1801map[]",
 		// ghz refuses a word that YAML 1.1 makes something other than a string.
 		`data: {user_name: no, left: 0644}`: "72026e6fca010430363434map[]",
 	} {

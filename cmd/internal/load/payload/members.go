@@ -57,7 +57,11 @@ func (e *encoder) collect(md protoreflect.MessageDescriptor, n *tree.Node) *fiel
 func (e *encoder) valueOf(fd protoreflect.FieldDescriptor, n *tree.Node) *tree.Node {
 	switch {
 	case n.Kind == tree.Null && !takesNull(fd):
-		return nil
+		if fd.Message() == nil || fd.ContainingOneof() == nil || e.hasStandIns {
+			return nil
+		}
+		e.warn("null for %s is sent as an empty message; leave the key out to leave the field unset", fd.FullName())
+		return n
 	case n.Kind != tree.Array || fd.Cardinality() == protoreflect.Repeated || takesList(fd):
 		return n
 	case len(n.Kids) == 0:

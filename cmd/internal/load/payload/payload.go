@@ -79,7 +79,7 @@ type Source struct {
 	// Warnings describes input that is taken only because ghz takes it.
 	Warnings []string
 
-	inWrittenOrder bool // see encoder
+	inWrittenOrder, fromSheet bool // see encoder
 
 	Codec    *Codec
 	method   protoreflect.MethodDescriptor
@@ -115,6 +115,7 @@ func NewSource(c *config.Config, in *Input, types *schema.Schema, method protore
 	if err != nil {
 		return nil, err
 	}
+	s.fromSheet = s.data.uses().Row
 	md := in.Metadata
 	if strings.TrimSpace(md.Text) == "" {
 		md.Text = "{}"
@@ -184,6 +185,11 @@ func (s *Source) Constant() bool {
 	return constant && s.data.literal && len(s.data.values) == 1
 }
 
+// Rotates reports whether calls take their one message from a list or from rows, in turn.
+func (s *Source) Rotates() bool {
+	return !s.method.IsStreamingClient() && (len(s.data.values) > 1 || s.rows != nil)
+}
+
 // ConstantMetadata returns the metadata if every call has the same.
 func (s *Source) ConstantMetadata() (metadata.MD, bool) {
 	if s.metadata.literal && len(s.metadata.values) == 1 {
@@ -201,7 +207,8 @@ type Builder struct {
 
 // NewBuilder returns a Builder with memory of its own.
 func (s *Source) NewBuilder() *Builder {
-	return &Builder{source: s, scratch: scratch{variables: templates.NewVariables(s.method), encoder: encoder{types: s.Codec.Types, inWrittenOrder: s.inWrittenOrder}}}
+	encoder := encoder{types: s.Codec.Types, inWrittenOrder: s.inWrittenOrder, fromSheet: s.fromSheet}
+	return &Builder{source: s, scratch: scratch{variables: templates.NewVariables(s.method), encoder: encoder}}
 }
 
 // Request is what one call sends. It is valid until its Builder's next Request.

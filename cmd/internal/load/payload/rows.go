@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -19,10 +20,12 @@ func (s *Source) setRows(path string) error {
 	if err != nil {
 		return err
 	}
-	columns := make([][]protoreflect.FieldDescriptor, len(file.Columns))
+	columns := make([]column, len(file.Columns))
 	for i, name := range file.Columns {
-		if name != "" {
-			columns[i], _ = fieldsOf(input, name) // fieldPaths has found them
+		fields, err := fieldsOf(input, name)
+		columns[i] = column{heading: name, fields: fields}
+		if err != nil && name != "" {
+			s.Warnings = append(s.Warnings, fmt.Sprintf("%s: column %.100q is not sent: %v", path, name, err))
 		}
 	}
 	limit := feed.HoldLimit
@@ -34,7 +37,7 @@ func (s *Source) setRows(path string) error {
 		if err != nil {
 			return nil, err
 		}
-		return s.toMessage(&scratch{encoder: encoder{types: s.Codec.Types}}, n)
+		return s.toMessage(&scratch{encoder: encoder{types: s.Codec.Types, fromSheet: record.Cells != nil}}, n)
 	})
 	if err != nil {
 		return err
@@ -51,21 +54,43 @@ func (s *Source) setRows(path string) error {
 	return nil
 }
 
-// fieldPaths returns the field that each heading names, as in address.city.
+// column is one of a table's. It has no fields if its heading names none.
+type column struct {
+	heading string
+	fields  []protoreflect.FieldDescriptor
+}
+
+// errNoSuchField ends the message of a heading that is not even like a field's name.
+var errNoSuchField = errors.New("has no such field")
+
+// fieldPaths returns the field that each heading names, as in address.city. A
+// sheet often has a column of remarks, so up to half of the headings may be
+// unlike any field, and are returned as they are.
 func fieldPaths(md protoreflect.MessageDescriptor, headings []string) ([]string, error) {
 	paths := make([]string, len(headings))
+	var named int
+	var strangers []error
 	for i, heading := range headings {
 		if heading == "" {
 			continue
 		}
 		fields, err := fieldsOf(md, heading)
 		if err != nil {
-			return nil, fmt.Errorf("column %.100q: %w", heading, err)
+			err = fmt.Errorf("column %.100q: %w", heading, err)
+			if !errors.Is(err, errNoSuchField) {
+				return nil, err
+			}
+			paths[i], strangers = heading, append(strangers, err)
+			continue
 		}
+		named++
 		for _, fd := range fields {
 			paths[i] += "." + string(fd.Name())
 		}
 		paths[i] = paths[i][1:]
+	}
+	if len(strangers) > named {
+		return nil, strangers[0]
 	}
 	return paths, nil
 }
@@ -90,25 +115,29 @@ func fieldsOf(md protoreflect.MessageDescriptor, path string) ([]protoreflect.Fi
 			}
 		}
 		if fd == nil {
-			return nil, fmt.Errorf("%s has no such field%s", md.FullName(), tree.Suggest(name, names))
+			hint := tree.Suggest(name, names)
+			if hint == "" && len(fields) == 0 {
+				return nil, fmt.Errorf("%s %w", md.FullName(), errNoSuchField)
+			}
+			return nil, fmt.Errorf("%s has no such field%s", md.FullName(), hint)
 		}
 		fields = append(fields, fd)
 	}
 	return fields, nil
 }
 
-func rowNode(columns [][]protoreflect.FieldDescriptor, record feed.Record) (*tree.Node, error) {
+func rowNode(columns []column, record feed.Record) (*tree.Node, error) {
 	if record.Cells == nil {
 		return new(tree.Parser).Parse(record.JSON, record.Line)
 	}
 	root := &tree.Node{Kind: tree.Object, Line: record.Line}
 	for i, cell := range record.Cells {
-		fields := columns[i]
-		if cell == "" {
-			continue
-		}
-		if fields == nil {
+		if cell != "" && columns[i].heading == "" {
 			return nil, fmt.Errorf("%d: column %d has a value but no heading", record.Line, i+1)
+		}
+		fields := columns[i].fields
+		if cell == "" || fields == nil {
+			continue
 		}
 		parent := root
 		for _, fd := range fields[:len(fields)-1] {

@@ -48,6 +48,11 @@ func (e *encoder) scalar(fd protoreflect.FieldDescriptor, n *tree.Node) (zero bo
 		e.out = protowire.AppendBytes(e.out, raw)
 		return len(raw) == 0, nil
 	}
+	if e.fromSheet && !fd.IsList() {
+		if n, err = sheetNumber(kind, n); err != nil {
+			return false, err
+		}
+	}
 	bits, ok := numericBits(fd, n)
 	switch {
 	case !ok && kind == protoreflect.FloatKind && math.IsInf(float64(math.Float32frombits(uint32(bits))), 0):
@@ -66,6 +71,21 @@ func (e *encoder) scalar(fd protoreflect.FieldDescriptor, n *tree.Node) (zero bo
 		e.out = protowire.AppendVarint(e.out, bits)
 	}
 	return bits == 0, nil
+}
+
+// isNegativeZero reports whether an encoded field is a -0 that ghz leaves out,
+// as it does anywhere but in a wrapper.
+func isNegativeZero(fd protoreflect.FieldDescriptor, field []byte) bool {
+	var bits string
+	switch fd.Kind() {
+	case protoreflect.FloatKind:
+		bits = "\x00\x00\x00\x80"
+	case protoreflect.DoubleKind:
+		bits = "\x00\x00\x00\x00\x00\x00\x00\x80"
+	default:
+		return false
+	}
+	return string(field[len(field)-len(bits):]) == bits && formOf(fd.ContainingMessage()) != wrapperForm
 }
 
 // numericBits returns a number, boolean or enum as the wire holds it. Each

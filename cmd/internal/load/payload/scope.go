@@ -66,6 +66,8 @@ func (d *document[T]) check(text string, standIn tree.Kind, s *scratch) error {
 		return nil // it is JSON only once it is rendered
 	}
 	dropActions(root, standIn)
+	s.encoder.hasStandIns = true
+	defer func() { s.encoder.hasStandIns = false }()
 	if root.Kind == standIn {
 		return nil // one action gives the whole document
 	}

@@ -51,6 +51,22 @@ func formOf(md protoreflect.MessageDescriptor) form {
 	return objectForm
 }
 
+// wrapped appends the value of a wrapper. ghz reads a number in quotes there
+// as JSON once more, so it may have spaces around it or be null.
+func (e *encoder) wrapped(fd protoreflect.FieldDescriptor, n *tree.Node) *fieldError {
+	isNumber := wireType(fd.Kind()) != protowire.BytesType && fd.Kind() != protoreflect.BoolKind
+	if !isNumber || n.Kind != tree.String {
+		return e.field(fd, n)
+	}
+	inner := *n
+	inner.Text = strings.Trim(n.Text, " \t\r\n")
+	if inner.Text == "null" {
+		e.warn(`"null" in quotes is sent as a wrapped 0`)
+		return nil
+	}
+	return e.field(fd, &inner)
+}
+
 func (e *encoder) viaProtoJSON(md protoreflect.MessageDescriptor, n *tree.Node) *fieldError {
 	var message proto.Message = dynamicpb.NewMessage(md)
 	strict := e.strictJSON(*n, true)

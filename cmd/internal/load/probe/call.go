@@ -24,6 +24,7 @@ import (
 	"github.com/godwit/godwit/cmd/internal/load"
 	"github.com/godwit/godwit/cmd/internal/load/config"
 	"github.com/godwit/godwit/cmd/internal/load/dial"
+	"github.com/godwit/godwit/cmd/internal/load/feed"
 	"github.com/godwit/godwit/cmd/internal/load/payload"
 	"github.com/godwit/godwit/cmd/internal/load/report"
 	"github.com/godwit/godwit/cmd/internal/load/schema"
@@ -87,11 +88,30 @@ func (e *exchange) build(input *payload.Input) (payload.Request, error) {
 		return payload.Request{}, err
 	}
 	e.warn(source.Warnings...)
-	request, err := source.NewBuilder().Request(0, "g0c0")
+	if source.Rotates() {
+		e.warn(fmt.Sprintf("%s takes one message, so only the first of %s is sent", e.method.Name(), input.Data.Origin))
+	}
+	builder := source.NewBuilder()
+	if uses := source.Uses(); uses.Row && e.Config.Feed != "" {
+		row, err := firstRow(e.Config.Feed, uses.Columns)
+		if err != nil {
+			return payload.Request{}, fmt.Errorf("feed: %w", err)
+		}
+		builder.SetScope(row, nil)
+	}
+	request, err := builder.Request(0, "g0c0")
 	if md, constant := source.ConstantMetadata(); constant {
 		request.Metadata = md
 	}
 	return request, err
+}
+
+func firstRow(path string, columns []string) (feed.Row, error) {
+	rows, err := feed.OpenRows(path, columns)
+	if err != nil {
+		return nil, err
+	}
+	return rows.At(0)
 }
 
 func yieldAll(messages []*payload.Message, yield func(*payload.Message, error) bool) bool {

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -30,7 +31,11 @@ func (p *Parser) Parse(text string, line int) (*Node, error) {
 		return nil, err
 	}
 	if p.peek(); p.at < len(text) {
-		return nil, p.unexpected("the end of the text (several values belong in one [list])")
+		err := p.unexpected("the end of the text (several values belong in one [list])")
+		if fault, ok := errors.AsType[*Error](err); ok {
+			fault.Before = &p.root
+		}
+		return nil, err
 	}
 	return &p.root, nil
 }

@@ -57,6 +57,8 @@ func (n *Node) Member(key string) *Node {
 type Error struct {
 	Line, Column int // Column is 0 when unknown
 	Message      string
+	// Before is the whole document that came first, if the fault is only in what follows it.
+	Before *Node
 }
 
 func (e *Error) Error() string {

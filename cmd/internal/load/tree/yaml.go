@@ -34,16 +34,16 @@ func ParseYAML(text string) (*Node, error) {
 			if m := yamlPlace.FindStringSubmatch(err.Error()); m != nil && m[1] != "" {
 				line, _ = strconv.Atoi(m[1])
 			}
-			return nil, &Error{Line: line, Message: "invalid YAML: " + yamlPlace.ReplaceAllString(err.Error(), "") + invisible(text, line)}
+			return nil, &Error{Line: line, Message: "invalid YAML: " + yamlPlace.ReplaceAllString(err.Error(), "") + invisible(text, line), Before: root}
+		}
+		if root.Kind != Null && len(document.Content) > 0 && document.Content[0].ShortTag() != "!!null" {
+			return nil, &Error{Line: document.Content[0].Line, Message: "a second YAML document; keep one per file", Before: root}
 		}
 		n, err := FromYAML(&document)
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
-		case n.Kind == Null:
-		case root.Kind != Null:
-			return nil, &Error{Line: n.Line, Message: "a second YAML document; keep one per file"}
-		default:
+		}
+		if n.Kind != Null {
 			root = n
 		}
 	}
