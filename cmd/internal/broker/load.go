@@ -2,17 +2,16 @@ package broker
 
 import (
 	"context"
-	"io/fs"
 	"math"
 	"os"
 	"runtime"
 	"runtime/debug"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/procfs"
+	"github.com/shirou/gopsutil/v4/process"
+
+	"github.com/godwit/godwit/cmd/internal/container"
 )
 
 const (
@@ -33,22 +32,19 @@ type loadSample struct {
 // capacity is what the process may use. Memory is 0 when nothing limits it.
 type capacity struct{ cores, memory float64 }
 
-// watchLoad keeps the last minute's availability up to date. Without /proc it
-// stays unknown.
+// watchLoad keeps the last minute's availability up to date.
 func watchLoad(ctx context.Context, into *atomic.Pointer[availability]) {
-	self, err := procfs.Self()
-	if err != nil {
-		return
-	}
+	self := process.Process{Pid: int32(os.Getpid())}
 	var samples []loadSample
 	for ok := true; ok; ok = sleep(ctx, loadInterval) {
-		stat, err := self.Stat()
-		if err != nil {
+		times, timesErr := self.Times()
+		memory, memoryErr := self.MemoryInfo()
+		if timesErr != nil || memoryErr != nil {
 			continue
 		}
-		samples = append(samples, loadSample{at: time.Now(), cpuSeconds: stat.CPUTime(), resident: float64(stat.ResidentMemory())})
+		samples = append(samples, loadSample{at: time.Now(), cpuSeconds: times.User + times.System, resident: float64(memory.RSS)})
 		samples = samples[max(len(samples)-loadSamples-1, 0):]
-		into.Store(available(samples, readCapacity(os.DirFS("/sys/fs/cgroup"))))
+		into.Store(available(samples, newCapacity(container.Cores(), container.Memory())))
 	}
 }
 
@@ -70,38 +66,14 @@ func available(samples []loadSample, limit capacity) *availability {
 
 func unused(used, limit float64) float32 { return float32(max(1-used/limit, 0)) }
 
-// readCapacity reads a container's limits, under cgroup v2 or v1.
-func readCapacity(cgroup fs.FS) capacity {
-	c := capacity{cores: float64(runtime.NumCPU())}
-	quota, period := readNumber(cgroup, "cpu.max", 0), readNumber(cgroup, "cpu.max", 1)
-	if period == 0 {
-		quota, period = readNumber(cgroup, "cpu/cpu.cfs_quota_us", 0), readNumber(cgroup, "cpu/cpu.cfs_period_us", 0)
+// newCapacity takes a container's limits, which are 0 where it has none.
+func newCapacity(quota float64, memory uint64) capacity {
+	c := capacity{cores: float64(runtime.NumCPU()), memory: float64(memory)}
+	if quota > 0 {
+		c.cores = min(c.cores, quota)
 	}
-	if quota > 0 && period > 0 {
-		c.cores = min(c.cores, quota/period)
-	}
-	// cgroup v1 and the Go runtime spell "no limit" as a number near 2^63.
-	const unlimited = math.MaxInt64 / 2
-	for _, limit := range []float64{
-		readNumber(cgroup, "memory.max", 0),
-		readNumber(cgroup, "memory/memory.limit_in_bytes", 0),
-		float64(debug.SetMemoryLimit(-1)),
-	} {
-		if limit > 0 && limit < unlimited {
-			c.memory = limit
-			break
-		}
+	if goLimit := debug.SetMemoryLimit(-1); memory == 0 && goLimit < math.MaxInt64 {
+		c.memory = float64(goLimit)
 	}
 	return c
-}
-
-// readNumber returns 0 for a field that is missing or says "max".
-func readNumber(dir fs.FS, name string, field int) float64 {
-	text, _ := fs.ReadFile(dir, name)
-	fields := strings.Fields(string(text))
-	if field >= len(fields) {
-		return 0
-	}
-	n, _ := strconv.ParseFloat(fields[field], 64)
-	return n
 }

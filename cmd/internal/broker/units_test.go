@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/fstest"
 	"time"
 
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
@@ -56,20 +55,13 @@ func TestBucketRefillsAndIsForgotten(t *testing.T) {
 }
 
 func TestAvailability(t *testing.T) {
-	file := func(text string) *fstest.MapFile { return &fstest.MapFile{Data: []byte(text + "\n")} }
 	start := time.Now()
 	samples := []loadSample{{at: start, cpuSeconds: 100, resident: 900}, {at: start.Add(time.Minute), cpuSeconds: 115, resident: 1000}}
-	for name, cgroup := range map[string]fstest.MapFS{
-		"v2": {"cpu.max": file("50000 100000"), "memory.max": file("1000")},
-		"v1": {"cpu/cpu.cfs_quota_us": file("50000"), "cpu/cpu.cfs_period_us": file("100000"), "memory/memory.limit_in_bytes": file("1000")},
-	} {
-		var h healthService
-		h.load.Store(available(samples, readCapacity(cgroup)))
-		if s := h.status("", false).GetStatus(); s.CpuAvailability != 0.5 || s.MemoryAvailability != 0.05 || s.Code != arkepb.HealthStatus_UNHEALTHY {
-			t.Errorf("%s: %v", name, s)
-		}
-	}
 	var h healthService
+	h.load.Store(available(samples, newCapacity(0.5, 1000)))
+	if s := h.status("", false).GetStatus(); s.CpuAvailability != 0.5 || s.MemoryAvailability != 0.05 || s.Code != arkepb.HealthStatus_UNHEALTHY {
+		t.Errorf("in a container: %v", s)
+	}
 	h.load.Store(available(samples[:1], capacity{cores: 1}))
 	if s := h.status("", false).GetStatus(); s.CpuAvailability != -1 || s.MemoryAvailability != -1 || s.Code != arkepb.HealthStatus_OK {
 		t.Errorf("with nothing known: %v", s)

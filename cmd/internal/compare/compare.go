@@ -16,6 +16,7 @@ import (
 	"github.com/godwit/godwit/cmd/internal/compare/report"
 	"github.com/godwit/godwit/cmd/internal/compare/result"
 	"github.com/godwit/godwit/cmd/internal/compare/suite"
+	"github.com/godwit/godwit/cmd/internal/container"
 )
 
 // Options are the choices that belong to a run rather than to its suite.
@@ -36,7 +37,7 @@ type Options struct {
 	Progress func(step string)
 
 	freeMemory func() int64   // process.FreeMemory, except in tests
-	quota      func() float64 // process.Quota, except in tests
+	quota      func() float64 // container.Cores, except in tests
 }
 
 type runner struct {
@@ -58,7 +59,7 @@ func Run(ctx context.Context, s *suite.Suite, options Options) (*result.Run, err
 		r.freeMemory = process.FreeMemory
 	}
 	if r.quota == nil {
-		r.quota = process.Quota
+		r.quota = container.Cores
 	}
 	if err := r.check(ctx); err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/godwit/godwit/cmd/internal/load/config"
 	"github.com/godwit/godwit/cmd/internal/load/result"
 	"github.com/godwit/godwit/cmd/internal/load/threshold"
 )
@@ -45,6 +46,13 @@ func (b *bracket) next(rate int, passed bool) int {
 // search returns the run at the highest rate that kept the thresholds or, if
 // none did, the last run. The other runs count as skipped in it.
 func (t *Test) search(ctx context.Context, view *progress) (*result.Result, error) {
+	return t.searchWith(view, func(c *config.Config) (*result.Result, error) {
+		return t.run(ctx, c, view, fmt.Sprintf("trying %d/s", c.RPS))
+	})
+}
+
+// searchWith is search with the way to run one trial.
+func (t *Test) searchWith(view *progress, run func(*config.Config) (*result.Result, error)) (*result.Result, error) {
 	c := t.config
 	c.Duration, c.MaxDuration = cmp.Or(c.MaxDuration, c.Duration, trialLength), 0
 	c.DurationStop = "wait" // calls left over would be charged to the next trial
@@ -57,7 +65,7 @@ func (t *Test) search(ctx context.Context, view *progress) (*result.Result, erro
 	)
 	for c.RPS = cmp.Or(c.RPS, firstRate); c.RPS > 0; {
 		var res *result.Result
-		res, err = t.run(ctx, &c, view, fmt.Sprintf("trying %d/s", c.RPS))
+		res, err = run(&c)
 		trial := t.judgeTrial(c.RPS, res)
 		record.Trials = append(record.Trials, trial)
 		view.note("%d calls/s: %s", c.RPS, cmp.Or(trial.Reason, "kept"))

@@ -1,15 +1,13 @@
 package process
 
 import (
-	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/cpu"
-	"go.uber.org/automaxprocs/maxprocs"
+	"github.com/shirou/gopsutil/v4/mem"
 )
 
 // CoreTime is how some cores have spent their time since the machine started.
@@ -36,19 +34,22 @@ func ReadCoreTime(cores []int) CoreTime {
 	return total
 }
 
-// Quota returns how many cores' worth of time this process's control group may
-// use, or 0 if it has no limit. It changes the environment for a moment, so
-// nothing may start a process meanwhile.
-func Quota() float64 {
-	// The library reads the quota only to set GOMAXPROCS, and only if the user has not.
-	if chosen, ok := os.LookupEnv("GOMAXPROCS"); ok {
-		_ = os.Unsetenv("GOMAXPROCS")
-		defer os.Setenv("GOMAXPROCS", chosen) //nolint:errcheck // the name and value were valid a moment ago
+// Hardware names the processor and gives the memory in bytes, where known.
+func Hardware() (processor string, memory int64) {
+	if all, err := cpu.Info(); err == nil && len(all) > 0 {
+		processor = all[0].ModelName
 	}
-	quota := 0.0
-	_, _ = maxprocs.Set(maxprocs.RoundQuotaFunc(func(cores float64) int { // an unreadable quota is none
-		quota = cores
-		return runtime.GOMAXPROCS(0)
-	}))
-	return quota
+	if stats, err := mem.VirtualMemory(); err == nil {
+		memory = int64(stats.Total)
+	}
+	return processor, memory
+}
+
+// FreeMemory returns the bytes that can be taken without swapping, or 0 if that is not known.
+func FreeMemory() int64 {
+	stats, err := mem.VirtualMemory()
+	if err != nil {
+		return 0
+	}
+	return int64(stats.Available)
 }

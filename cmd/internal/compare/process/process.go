@@ -37,6 +37,12 @@ type Usage struct {
 	PeakResident int64 // bytes
 }
 
+func (u *Usage) add(other Usage) {
+	u.CPU += other.CPU
+	u.Resident += other.Resident
+	u.PeakResident += other.PeakResident
+}
+
 // A Process leads a process group of its own, so that Ctrl-C reaches only the
 // comparison, which then decides how everything ends.
 type Process struct {

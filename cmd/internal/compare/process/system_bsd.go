@@ -6,8 +6,6 @@ import (
 	"errors"
 	"os/exec"
 	"runtime"
-	"strconv"
-	"strings"
 	"syscall"
 )
 
@@ -18,24 +16,3 @@ func start(cmd *exec.Cmd, _ []int) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	return cmd.Start()
 }
-
-func groupUsage(leader int) (Usage, error) {
-	table, err := exec.Command("ps", "-A", "-o", "pgid=", "-o", "rss=", "-o", "time=").Output()
-	if err != nil {
-		return Usage{}, err
-	}
-	return sumGroup(string(table), leader)
-}
-
-// Hardware names the processor and gives the memory in bytes, where known.
-func Hardware() (processor string, memory int64) {
-	sysctl := func(name string) string {
-		value, _ := exec.Command("sysctl", "-n", name).Output()
-		return strings.TrimSpace(string(value))
-	}
-	memory, _ = strconv.ParseInt(sysctl("hw.memsize"), 10, 64)
-	return sysctl("machdep.cpu.brand_string"), memory
-}
-
-// FreeMemory returns 0, for not known.
-func FreeMemory() int64 { return 0 }

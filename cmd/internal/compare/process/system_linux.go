@@ -1,17 +1,15 @@
 package process
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -63,22 +61,20 @@ func groupUsage(leader int) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	entries, err := os.ReadDir("/proc")
+	all, err := procfs.AllProcs()
 	if err != nil {
 		return Usage{}, err
 	}
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || pid == leader {
+	for _, p := range all {
+		pid := p.PID
+		if pid == leader {
 			continue
 		}
 		if group, err := unix.Getpgid(pid); err != nil || group != leader {
 			continue
 		}
 		if member, err := usage(pid); err == nil {
-			total.CPU += member.CPU
-			total.Resident += member.Resident
-			total.PeakResident += member.PeakResident
+			total.add(member)
 		}
 	}
 	return total, nil
@@ -92,41 +88,20 @@ func usage(pid int) (Usage, error) {
 	if err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &cpu); err != nil {
 		return Usage{}, fmt.Errorf("reading the CPU time of process %d: %w", pid, err)
 	}
-	// A process that has just exited has a CPU time but no memory.
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	used := Usage{CPU: time.Duration(cpu.Nano())}
+	// A process that has just exited has a CPU time but no memory. gopsutil does not give the peak.
+	status, err := readStatus(pid)
 	if err != nil && !errors.Is(err, os.ErrNotExist) && !errors.Is(err, unix.ESRCH) {
 		return Usage{}, err
 	}
-	return Usage{
-		CPU:          time.Duration(cpu.Nano()),
-		Resident:     kibibytes(status, "VmRSS"),
-		PeakResident: kibibytes(status, "VmHWM"),
-	}, nil
+	used.Resident, used.PeakResident = int64(status.VmRSS), int64(status.VmHWM)
+	return used, nil
 }
 
-// Hardware names the processor and gives the memory in bytes, where known.
-func Hardware() (processor string, memory int64) {
-	cpuinfo, _ := os.ReadFile("/proc/cpuinfo")
-	meminfo, _ := os.ReadFile("/proc/meminfo")
-	return field(cpuinfo, "model name"), kibibytes(meminfo, "MemTotal")
-}
-
-// FreeMemory returns the bytes that can be taken without swapping, or 0 if that is not known.
-func FreeMemory() int64 {
-	meminfo, _ := os.ReadFile("/proc/meminfo")
-	return kibibytes(meminfo, "MemAvailable")
-}
-
-func field(file []byte, name string) string {
-	for line := range bytes.Lines(file) {
-		if key, value, _ := strings.Cut(string(line), ":"); strings.TrimSpace(key) == name {
-			return strings.TrimSpace(value)
-		}
+func readStatus(pid int) (procfs.ProcStatus, error) {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return procfs.ProcStatus{}, err
 	}
-	return ""
-}
-
-func kibibytes(file []byte, name string) int64 {
-	n, _ := strconv.ParseInt(strings.TrimSuffix(field(file, name), " kB"), 10, 64)
-	return n << 10
+	return p.NewStatus()
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
@@ -29,7 +30,7 @@ func TestChildIsPinnedFromItsStart(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer p.Stop()
-	if err := p.Wait(); err != nil || field([]byte(p.Tail.String()), "Cpus_allowed_list") != strconv.Itoa(last) {
+	if err := p.Wait(); err != nil || p.Tail.String() != "Cpus_allowed_list:\t"+strconv.Itoa(last) {
 		t.Errorf("the child printed %q, %v; want core %d", p.Tail.String(), err, last)
 	}
 	if after, _ := Cores(); !slices.Equal(after, cores) {
@@ -54,6 +55,6 @@ func TestChildrenAreCountedAndStopped(t *testing.T) {
 	}
 	eventually(t, "the child is gone", func() bool {
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", child))
-		return err != nil || field(status, "State") == "Z (zombie)"
+		return err != nil || strings.Contains(string(status), "Z (zombie)")
 	})
 }

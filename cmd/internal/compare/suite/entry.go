@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/godwit/godwit/cmd/internal/load/config"
 	"github.com/godwit/godwit/cmd/internal/load/tree"
 )
@@ -76,14 +74,9 @@ func (p *parser) apply(c *config.Config, n *tree.Node) {
 	if p.err != nil {
 		return
 	}
-	// JSON is YAML, and this JSON keeps each value on its line of the file.
-	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(n.PlacedJSON(1)), &document); err != nil {
-		p.failf(n, "%v", err)
-		return
-	}
-	unknownKeys, err := c.ApplyYAML(p.file, &document)
-	if p.err = err; len(unknownKeys) > 0 {
+	unknownKeys, err := c.Apply(p.file, n)
+	p.err = err
+	if len(unknownKeys) > 0 {
 		p.err = errors.New(unknownKeys[0])
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/google/shlex"
 
 	"github.com/godwit/godwit/cmd/internal/load/tree"
@@ -99,17 +100,13 @@ func (r *reader) duration(n *tree.Node, least time.Duration) time.Duration {
 	return duration
 }
 
-var sizeUnits = map[string]int{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "kib": 1 << 10, "mib": 1 << 20}
-
 func (r *reader) size(n *tree.Node) int {
-	digits := strings.TrimRight(n.Text, " BbKkMmIi")
-	unit, known := sizeUnits[strings.ToLower(strings.TrimSpace(n.Text[len(digits):]))]
-	size, err := strconv.Atoi(digits)
-	if err != nil || !known || size < 0 || size > maxSize/unit {
+	size, err := humanize.ParseBytes(n.Text)
+	if err != nil || size > maxSize {
 		r.failf(n, "expected a size such as 512 or 8KiB, of at most %d MiB, found %s", maxSize>>20, describe(n))
 		return 0
 	}
-	return size * unit
+	return int(size)
 }
 
 // command reads a list of arguments, or a line that it splits as a shell would.

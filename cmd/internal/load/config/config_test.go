@@ -146,7 +146,7 @@ func FuzzConfig(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if _, err := c.apply("f", root); err != nil || c.Validate() != nil {
+		if _, err := c.Apply("f", root); err != nil || c.Validate() != nil {
 			return
 		}
 		if _, err := json.Marshal(c); err != nil {

@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/godwit/godwit/cmd/internal/load/textfile"
 	"github.com/godwit/godwit/cmd/internal/load/tree"
 )
@@ -38,18 +36,8 @@ func Read(path string) (Config, []string, error) {
 	if err != nil {
 		return c, nil, fmt.Errorf("%s:%w", path, err)
 	}
-	warnings, err := c.apply(path, root)
+	warnings, err := c.Apply(path, root)
 	return c, append(unread, warnings...), err
-}
-
-// ApplyYAML overlays c with a mapping of config keys that is part of a larger
-// YAML file. It returns a warning for each key that is not a setting.
-func (c *Config) ApplyYAML(file string, mapping *yaml.Node) (warnings []string, err error) {
-	root, err := tree.FromYAML(mapping)
-	if err != nil {
-		return nil, fmt.Errorf("%s:%w", file, err)
-	}
-	return c.apply(file, root)
 }
 
 var tomlAssignment = regexp.MustCompile(`(?m)^\s*[\w"-]+\s*=`)
@@ -84,7 +72,9 @@ func parse(extension, content string) (*tree.Node, error) {
 	return root, yamlErr
 }
 
-func (c *Config) apply(file string, root *tree.Node) (warnings []string, err error) {
+// Apply overlays c with an object of config keys, which may be part of a larger
+// file. It returns a warning for each key that is not a setting.
+func (c *Config) Apply(file string, root *tree.Node) (warnings []string, err error) {
 	if root.Kind == tree.Null {
 		return nil, nil
 	}

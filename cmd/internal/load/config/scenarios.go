@@ -51,7 +51,7 @@ var stepKeys = []string{
 func (c *Config) ForStep(s *Step) (*Config, error) {
 	own := *c
 	own.Metadata, own.MetadataFile, own.Feed = Document{}, "", ""
-	_, err := own.apply(s.origin, &tree.Node{Kind: tree.Object, Kids: s.settings})
+	_, err := own.Apply(s.origin, &tree.Node{Kind: tree.Object, Kids: s.settings})
 	return &own, err
 }
 

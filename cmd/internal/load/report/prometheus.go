@@ -2,21 +2,30 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
 
 	"github.com/godwit/godwit/cmd/internal/load/result"
 )
 
+// writePrometheus keeps ghz's names, and its order of metrics.
 func writePrometheus(w *writer, r *result.Result) error {
 	labels, err := prometheusLabels(r)
 	if err != nil {
 		return err
 	}
+	var families []*dto.MetricFamily
+	add := func(name string, kind dto.MetricType, metric *dto.Metric) {
+		metric.Label = labels
+		families = append(families, &dto.MetricFamily{Name: new("ghz_run_" + name), Type: &kind, Metric: []*dto.Metric{metric}})
+	}
 	gauge := func(name string, value float64) {
-		w.printf("# TYPE ghz_run_%[1]s gauge\nghz_run_%[1]s{%[2]s} %[3]g\n", name, labels, value)
+		add(name, dto.MetricType_GAUGE, &dto.Metric{Gauge: &dto.Gauge{Value: &value}})
 	}
 	gauge("count", float64(r.Count))
 	gauge("total", float64(r.Total))
@@ -24,65 +33,76 @@ func writePrometheus(w *writer, r *result.Result) error {
 	gauge("fastest", float64(r.Fastest))
 	gauge("slowest", float64(r.Slowest))
 	gauge("rps", r.RPS)
-
-	w.printf("# TYPE ghz_run_histogram histogram\n")
-	var count int64
-	for i, bar := range r.Histogram {
-		count += bar.Count
-		// Bounds repeat when all calls took the same time; a series may not.
-		if i+1 == len(r.Histogram) || r.Histogram[i+1].Mark != bar.Mark {
-			w.printf("ghz_run_histogram_bucket{%s,le=\"%g\"} %d\n", labels, bar.Mark, count)
-		}
-	}
-	sum := float64(r.Average) * float64(count)
-	if r.Latency != nil {
-		sum = r.Latency.Sum
-	}
-	w.printf("ghz_run_histogram_bucket{%[1]s,le=\"+Inf\"} %[2]d\nghz_run_histogram_sum{%[1]s} %[3]g\nghz_run_histogram_count{%[1]s} %[2]d\n", labels, count, sum/1e9)
-
-	w.printf("# TYPE ghz_run_latency summary\n")
-	const quantile = "ghz_run_latency{%s,quantile=\"%g\"} %g\n"
-	for _, p := range r.LatencyDistribution {
-		w.printf(quantile, labels, float64(p.Percentage)/100, float64(p.Latency))
-	}
-	if l := r.Latency; l != nil {
-		w.printf(quantile, labels, 0.999, float64(l.P999))
-		w.printf(quantile, labels, 0.9999, float64(l.P9999))
-	}
-	w.printf("ghz_run_latency_sum{%[1]s} %[2]g\nghz_run_latency_count{%[1]s} %[3]d\n", labels, sum, count)
+	histogram, summary := prometheusLatency(r)
+	add("histogram", dto.MetricType_HISTOGRAM, &dto.Metric{Histogram: histogram})
+	add("latency", dto.MetricType_SUMMARY, &dto.Metric{Summary: summary})
 	gauge("errors", float64(r.Errors()))
 	for _, f := range runReadings(r) {
 		gauge(f.name, f.value)
 	}
-	writePrometheusParts(w, r, labels)
+	for _, family := range append(families, prometheusParts(r, labels)...) {
+		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-// writePrometheusParts keeps the samples of each metric together, as the format asks.
-func writePrometheusParts(w *writer, r *result.Result, labels string) {
-	samples := map[string][]string{}
+// prometheusLatency returns the histogram in seconds and the summary in nanoseconds, as ghz has them.
+func prometheusLatency(r *result.Result) (*dto.Histogram, *dto.Summary) {
+	histogram, summary := new(dto.Histogram), new(dto.Summary)
+	var count uint64
+	for i, bar := range r.Histogram {
+		count += uint64(bar.Count)
+		// Bounds repeat when all calls took the same time; a series may not.
+		if i+1 == len(r.Histogram) || r.Histogram[i+1].Mark != bar.Mark {
+			histogram.Bucket = append(histogram.Bucket, &dto.Bucket{UpperBound: new(bar.Mark), CumulativeCount: new(count)})
+		}
+	}
+	quantile := func(share float64, latency time.Duration) {
+		summary.Quantile = append(summary.Quantile, &dto.Quantile{Quantile: &share, Value: new(float64(latency))})
+	}
+	for _, p := range r.LatencyDistribution {
+		quantile(float64(p.Percentage)/100, p.Latency)
+	}
+	sum := float64(r.Average) * float64(count)
+	if l := r.Latency; l != nil {
+		sum = l.Sum
+		quantile(0.999, l.P999)
+		quantile(0.9999, l.P9999)
+	}
+	histogram.SampleCount, histogram.SampleSum = &count, new(sum/1e9)
+	summary.SampleCount, summary.SampleSum = &count, &sum
+	return histogram, summary
+}
+
+// prometheusParts returns the gauges of the scenarios and their steps.
+func prometheusParts(r *result.Result, labels []*dto.LabelPair) []*dto.MetricFamily {
+	samples := map[string][]*dto.Metric{}
 	for _, p := range slices.Concat(r.Scenarios, r.Steps) {
 		scenario, step, isStep := strings.Cut(p.Name, "/")
-		own := labels + `,scenario="` + labelEscapes.Replace(scenario) + `"`
+		own := append(slices.Clone(labels), label("scenario", scenario))
 		if isStep {
-			own += `,step="` + labelEscapes.Replace(step) + `"`
+			own = append(own, label("step", step))
 		}
 		for _, f := range readingsOf(&p) {
 			name := "ghz_" + kindOf(&p) + "_" + f.name
-			samples[name] = append(samples[name], fmt.Sprintf("%s{%s} %g\n", name, own, f.value))
+			samples[name] = append(samples[name], &dto.Metric{Label: own, Gauge: &dto.Gauge{Value: &f.value}})
 		}
 	}
+	var families []*dto.MetricFamily
 	for _, name := range slices.Sorted(maps.Keys(samples)) {
-		w.printf("# TYPE %s gauge\n%s", name, strings.Join(samples[name], ""))
+		families = append(families, &dto.MetricFamily{Name: &name, Type: dto.MetricType_GAUGE.Enum(), Metric: samples[name]})
 	}
+	return families
 }
 
-var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+func label(name, value string) *dto.LabelPair { return &dto.LabelPair{Name: &name, Value: &value} }
 
-func prometheusLabels(r *result.Result) (string, error) {
+func prometheusLabels(r *result.Result) ([]*dto.LabelPair, error) {
 	values, err := optionValues(&r.Options)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	delete(values, "data")
 	delete(values, "metadata")
@@ -94,9 +114,9 @@ func prometheusLabels(r *result.Result) (string, error) {
 	for _, name := range []string{"rps", "concurrency", "total", "connections", "skipFirst", "duration", "timeout", "dial-timeout", "keepalive"} {
 		values[name] = cmp.Or(values[name], "0")
 	}
-	var labels []string
+	var labels []*dto.LabelPair
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		labels = append(labels, strings.ReplaceAll(name, "-", "_")+`="`+labelEscapes.Replace(values[name])+`"`)
+		labels = append(labels, label(strings.ReplaceAll(name, "-", "_"), values[name]))
 	}
-	return strings.Join(labels, ","), nil
+	return labels, nil
 }
