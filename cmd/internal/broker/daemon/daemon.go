@@ -91,7 +91,6 @@ func NewCommand(newServer func(ServerConfig) Server) *cobra.Command {
 			return d.run(command.Context())
 		},
 	}
-	command.CompletionOptions.DisableDefaultCmd = true
 	command.AddCommand(parked.NewCommand())
 	command.Flags().SortFlags = false
 	command.Flags().AddFlagSet(flags)
