@@ -40,8 +40,10 @@ type ending struct {
 	phase phase
 	haste haste
 	cause error
-	timer *time.Timer   // closes the socket if nothing else has
-	done  chan struct{} // made when first asked for
+	timer *time.Timer // closes the socket if nothing else has
+	// lastWord ends the wait for the reader after a write has failed.
+	lastWord *time.Timer
+	done     chan struct{} // made when first asked for
 }
 
 func (c *Conn) openLocked() bool { return c.ending.phase == open }

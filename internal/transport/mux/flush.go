@@ -248,7 +248,7 @@ func (c *Conn) writeLocked() {
 	// The reader gets a moment to deliver what the peer sent before it went away,
 	// which may say why.
 	if c.ending.phase < closed {
-		time.AfterFunc(lastWordTimeout, func() { c.Abort(err) })
+		c.ending.lastWord = time.AfterFunc(lastWordTimeout, func() { c.Abort(err) })
 	}
 }
 

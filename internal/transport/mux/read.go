@@ -59,6 +59,7 @@ func (c *Conn) readFailed(err error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.ending.phase = closed
+	stopTimer(c.ending.lastWord)
 	c.finishIfDoneLocked()
 	return c.ending.cause
 }
