@@ -82,8 +82,7 @@ func (j *job) h2load(ctx context.Context, c *config.Config, cores int) (generato
 		stopMarker:  "Main benchmark duration is over for thread #0.",
 		stop:        p.stop,
 		read: func(stdout []byte, _ bool) (result.Round, error) {
-			p.stop()
-			j.record.AddReplies(p.tally())
+			j.record.AddReplies(p.finish(ctx))
 			round, err := readH2load(stdout, int64(p.replySize), int64(c.Concurrency))
 			if p.failure != nil && round.Errors == 0 {
 				round.Errors, round.Error = 1, p.failure.Error()

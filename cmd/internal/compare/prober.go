@@ -15,7 +15,7 @@ import (
 
 // A prober's calls are not counted, so they must be too few to show in the
 // server's CPU time. It rests between them for probeRest, or for probeRestFactor
-// times as long as its first call took if that is longer.
+// times as long as its quickest call took if that is longer.
 const (
 	probeRest       = 25 * time.Millisecond
 	probeRestFactor = 50
@@ -41,14 +41,12 @@ type prober struct {
 // startProber makes the first call, and goes on in the background until stop.
 func startProber(ctx context.Context, e exchange, r *request) (*prober, error) {
 	p := &prober{exchange: e, request: r, transport: e.newTransport(), watch: replies.NewWatch(), done: make(chan struct{})}
-	began := time.Now()
 	if err := p.first(ctx); err != nil {
 		p.transport.CloseIdleConnections()
 		return nil, err
 	}
-	rest := max(probeRest, probeRestFactor*time.Since(began))
 	ctx, p.cancel = context.WithCancel(ctx)
-	go p.repeat(ctx, rest)
+	go p.repeat(ctx)
 	return p, nil
 }
 
@@ -71,23 +69,29 @@ func (p *prober) first(ctx context.Context) error {
 	return err
 }
 
-func (p *prober) repeat(ctx context.Context, rest time.Duration) {
+func (p *prober) repeat(ctx context.Context) {
 	defer close(p.done)
-	defer p.transport.CloseIdleConnections()
-	for {
+	rest, quickest := probeRest, probeTimeout
+	for p.failure == nil {
 		select {
 		case <-time.After(rest):
 		case <-ctx.Done():
 			return
 		}
-		message, _, err := p.exchange.call(ctx, p.transport)
-		if ctx.Err() != nil {
-			return
-		}
-		if err != nil {
-			p.failure = fmt.Errorf("a call beside h2load's failed: %w", err)
-			return
-		}
+		began := time.Now()
+		p.probe(ctx)
+		quickest = min(quickest, time.Since(began))
+		rest = max(probeRest, probeRestFactor*quickest)
+	}
+}
+
+func (p *prober) probe(ctx context.Context) {
+	message, _, err := p.exchange.call(ctx, p.transport)
+	switch {
+	case ctx.Err() != nil:
+	case err != nil:
+		p.failure = fmt.Errorf("a call beside h2load's failed: %w", err)
+	default:
 		p.watch.Observe(message)
 	}
 }
@@ -96,6 +100,15 @@ func (p *prober) repeat(ctx context.Context, rest time.Duration) {
 func (p *prober) stop() {
 	p.cancel()
 	<-p.done
+	p.transport.CloseIdleConnections()
 }
 
-func (p *prober) tally() *result.Replies { return p.watch.Tally(p.decode, true) }
+// finish makes a last call, so that even the shortest round is checked at both
+// ends, and returns the tally of all.
+func (p *prober) finish(ctx context.Context) *result.Replies {
+	p.stop()
+	if p.failure == nil {
+		p.probe(ctx)
+	}
+	return p.watch.Tally(p.decode, true)
+}

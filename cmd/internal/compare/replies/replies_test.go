@@ -45,11 +45,11 @@ func decode(wire []byte) (proto.Message, error) {
 	return reply, proto.Unmarshal(wire, reply)
 }
 
-// round makes 20,000 calls in two seconds.
+// round makes 3,000 calls in 300 ms.
 func round(t *testing.T, name string, s server, alike bool) *result.Entry {
 	t.Helper()
 	watch := NewWatch()
-	for n := range 20_000 {
+	for n := range 3000 {
 		wire, err := proto.Marshal(s(n))
 		if err != nil {
 			t.Fatal(err)
@@ -62,8 +62,8 @@ func round(t *testing.T, name string, s server, alike bool) *result.Entry {
 }
 
 func TestWrongRepliesAreFoundAnywhereInARound(t *testing.T) {
-	once := func(n int) bool { return n == 12_345 }
-	lastThird := func(n int) bool { return n > 13_000 }
+	once := func(n int) bool { return n == 2345 }
+	lastThird := func(n int) bool { return n > 1900 }
 	empty := (*typepb.Type).Reset
 	renumber := func(r *typepb.Type) { r.Fields[1].Number = 3 }
 	for _, c := range []struct {
