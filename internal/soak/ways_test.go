@@ -2,11 +2,13 @@ package soak
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"net/http"
 	"testing"
 	"time"
 
+	"golang.org/x/net/http2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
@@ -111,17 +113,22 @@ func newClient(t *testing.T, target string, options ...godwit.DialOption) *godwi
 	return conn
 }
 
-// routeWay has net/http's client call the HTTP handler over HTTP/2.
+// routeWay has x/net's client call the HTTP handler over HTTP/2. net/http's own
+// Transport has a data race when it repeats a request whose body is still being read.
 func (s *site) routeWay(t *testing.T) *way {
-	transport := &http.Transport{
-		Protocols:   new(http.Protocols),
-		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) { return s.dial(ctx, address) },
+	transport := &http2.Transport{
+		AllowHTTP: true,
+		DialTLSContext: func(ctx context.Context, _, address string, config *tls.Config) (net.Conn, error) {
+			// Other calls may wait for this dial, so the deadline of one must not end it.
+			conn, err := s.dial(context.WithoutCancel(ctx), address)
+			if err != nil || s.identity == nil {
+				return conn, err
+			}
+			return tls.Client(conn, config), nil
+		},
 	}
 	url := "http://" + s.listener.Addr().String()
-	if s.identity == nil {
-		transport.Protocols.SetUnencryptedHTTP2(true)
-	} else {
-		transport.Protocols.SetHTTP2(true)
+	if s.identity != nil {
 		url, transport.TLSClientConfig = "https://"+s.listener.Addr().String(), s.identity.Client()
 	}
 	t.Cleanup(transport.CloseIdleConnections)

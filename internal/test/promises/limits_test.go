@@ -73,6 +73,8 @@ func TestStalledCallsAreEndedAboveTheLimitOnBytes(t *testing.T) {
 				s := newSite(t, r, nil, godwit.MaxBufferedBytes(limit))
 				s.stall(2, how)
 				s.settle()
+				// A reply may be counted whole while the socket still takes pieces of it, which is progress.
+				time.Sleep(stallTime)
 				// This passes the limit, and must not be the one to suffer for it.
 				big := &echopb.Message{Payload: zeros[:bigReply], Count: bigReply}
 				c := s.start(s.connect(), unary, big, 0)
