@@ -115,6 +115,8 @@ func newClient(t *testing.T, target string, options ...godwit.DialOption) *godwi
 
 // routeWay has x/net's client call the HTTP handler over HTTP/2. net/http's own
 // Transport has a data race when it repeats a request whose body is still being read.
+//
+//nolint:staticcheck // It is deprecated in favour of that Transport.
 func (s *site) routeWay(t *testing.T) *way {
 	transport := &http2.Transport{
 		AllowHTTP: true,
