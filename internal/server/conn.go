@@ -227,15 +227,11 @@ func (s *Server) serveMux(c *serverConn, g greeting, link stream.Link, deadline 
 // linger keeps a closed connection until done says that its handlers have
 // returned. They may outlive it, and only some stops wait for them.
 func (s *Server) linger(c *serverConn, conn session, done <-chan struct{}) {
-	s.mu.Lock()
-	s.closed.lingering++
-	s.notifyLocked()
-	s.mu.Unlock()
+	s.beginLingering()
 	<-done
 	final := conn.Stats()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.closed.lingering--
 	count(&s.closed.totals, final)
-	s.removeConnLocked(c)
+	s.endLingeringLocked(c)
 }

@@ -51,15 +51,11 @@ func (*guest) Stats() stream.ConnStats { return stream.ConnStats{} }
 
 func (g *guest) Leave(done <-chan struct{}) {
 	s := g.server
-	s.mu.Lock()
-	s.closed.lingering++
-	s.notifyLocked()
-	s.mu.Unlock()
+	s.beginLingering()
 	<-done
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.closed.lingering--
-	s.removeConnLocked(&g.entry)
+	s.endLingeringLocked(&g.entry)
 }
 
 // trackEnrolled tracks a request that came on a guest's connection after a stop

@@ -96,6 +96,20 @@ func (r *Roster) removeConnLocked(c *serverConn) {
 	r.notifyLocked()
 }
 
+// beginLingering counts a connection that has closed while its handlers still run.
+func (r *Roster) beginLingering() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed.lingering++
+	r.notifyLocked()
+}
+
+// endLingeringLocked removes such a connection once its handlers have returned.
+func (r *Roster) endLingeringLocked(c *serverConn) {
+	r.closed.lingering--
+	r.removeConnLocked(c)
+}
+
 func (r *Roster) countAccepting(change int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
