@@ -39,7 +39,7 @@ func ParseYAML(text string) (*Node, error) {
 		if root.Kind != Null && len(document.Content) > 0 && document.Content[0].ShortTag() != "!!null" {
 			return nil, &Error{Line: document.Content[0].Line, Message: "a second YAML document; keep one per file", Before: root}
 		}
-		n, err := FromYAML(&document)
+		n, err := fromYAML(&document)
 		if err != nil {
 			return nil, err
 		}
@@ -49,8 +49,8 @@ func ParseYAML(text string) (*Node, error) {
 	}
 }
 
-// FromYAML converts a parsed YAML value, expanding aliases and merge keys.
-func FromYAML(y *yaml.Node) (*Node, error) {
+// fromYAML converts a parsed YAML value, expanding aliases and merge keys.
+func fromYAML(y *yaml.Node) (*Node, error) {
 	n, err := new(yamlConverter).convert(y, 0, false)
 	return &n, err
 }
