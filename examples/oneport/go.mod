@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/godwit/godwit v0.0.0-20261231014734-e3ee1be627c3
+	github.com/godwit/godwit v0.0.0-20261231025049-520062d7497d
 	google.golang.org/grpc v1.86.0
 )
 
