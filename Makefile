@@ -27,7 +27,9 @@ test-grpc: ## Test the drop-in forms on the oldest and newest grpc-go; GRPC=all 
 test-codec: ## Hold the protobuf codec against package proto in several builds; BUILDS=purego picks some
 	TESTFLAGS='$(TESTFLAGS)' scripts/test-codec.sh $(BUILDS)
 
+# The linter's cache holds absolute paths, so one that checkouts shared would report on the wrong files.
 .PHONY: lint
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 lint: ## Run golangci-lint on every module
 	@linter=$$(scripts/tool.sh golangci-lint); status=0; \
 	for module in $(MODULES); do \
