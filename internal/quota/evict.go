@@ -1,9 +1,6 @@
 package quota
 
-import (
-	"sync/atomic"
-	"time"
-)
+import "time"
 
 // chooseLocked returns the accounts to evict from a pool that is full. It is called
 // with searchMu held.
@@ -49,32 +46,40 @@ func (l *Ledger) reclaimBytes() {
 	}
 }
 
-// reclaimPlaces evicts stalled calls, and waits a moment for their handlers to return.
+// reclaimPlaces evicts stalled calls, and waits for one of their handlers to return.
 func (l *Ledger) reclaimPlaces() {
-	if v := l.openVacancy(); v != nil {
-		<-v.over
+	if v := l.claimVacancy(); v != nil {
+		v.wait()
 	}
 }
 
-// openVacancy returns the vacancy to wait for, or nil. New calls share one.
-func (l *Ledger) openVacancy() *vacancy {
+// claimVacancy returns the vacancy in which a place is worth waiting for, or nil.
+func (l *Ledger) claimVacancy() *vacancy {
 	l.searchMu.Lock()
 	defer l.searchMu.Unlock()
-	if l.vacancy != nil && l.vacancy.pending.Load() > 0 {
-		return l.vacancy
-	}
 	if l.calls.used.Load() < l.calls.limit {
 		return nil
 	}
+	if !l.vacancy.open() {
+		l.vacancy = l.evictForPlacesLocked()
+	}
+	if l.vacancy == nil || !l.vacancy.claimLocked() {
+		return nil
+	}
+	return l.vacancy
+}
+
+// evictForPlacesLocked returns nil if no call has stalled.
+func (l *Ledger) evictForPlacesLocked() *vacancy {
 	chosen := l.chooseLocked(&l.calls)
 	if chosen == nil {
 		return nil
 	}
-	l.vacancy = newVacancy(len(chosen))
+	v := newVacancy(len(chosen))
 	for _, c := range chosen {
-		l.evictLocked(c, l.vacancy)
+		l.evictLocked(c, v)
 	}
-	return l.vacancy
+	return v
 }
 
 func (l *Ledger) evictLocked(c candidate, v *vacancy) {
@@ -99,30 +104,4 @@ func (a *Account) evict(v *vacancy) {
 	a.closeLocked()
 	p.ledger.evictions.Add(1)
 	go a.holder.Evict()
-}
-
-// A vacancy is the wait for some evicted calls to give up their places.
-type vacancy struct {
-	pending atomic.Int64  // It is over once this is not above zero.
-	over    chan struct{} // closed then
-	timer   *time.Timer
-}
-
-func newVacancy(calls int) *vacancy {
-	v := &vacancy{over: make(chan struct{})}
-	v.pending.Store(int64(calls))
-	v.timer = time.AfterFunc(vacateTimeout, func() {
-		if v.pending.Swap(0) > 0 {
-			close(v.over)
-		}
-	})
-	return v
-}
-
-// fill counts one place as given up. It accepts a nil receiver.
-func (v *vacancy) fill() {
-	if v != nil && v.pending.Add(-1) == 0 {
-		v.timer.Stop()
-		close(v.over)
-	}
 }

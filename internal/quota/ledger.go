@@ -32,8 +32,9 @@ const (
 	searchPause, searchRest = 5 * time.Millisecond, 20
 	// While the bytes are over their limit, a search is made this often.
 	watchPeriod = 200 * time.Millisecond
-	// A new call waits this long at most for evicted handlers to return.
-	vacateTimeout = 100 * time.Millisecond
+	// Evicted handlers have this long to return before others are evicted in their stead.
+	// One new call for each of them waits meanwhile.
+	vacateTimeout = time.Second
 
 	// reservedPlaces are for health checks, beside the limit on calls.
 	reservedPlaces = 10_000

@@ -9,8 +9,8 @@ type place struct {
 }
 
 // Admit reports whether a call may run, after evicting stalled calls if that makes
-// room. It may wait a moment for their handlers, so no lock may be held. Returned
-// must follow if it reports true.
+// room. It may wait for their handlers, so no lock may be held. Returned must
+// follow if it reports true.
 func (a *Account) Admit() bool {
 	if a == nil {
 		return true

@@ -195,6 +195,30 @@ func TestEvictedHandlerKeepsItsPlaceUntilItReturns(t *testing.T) {
 	})
 }
 
+func TestHandlerThatIsSlowToReturnCostsNoOtherCallItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := NewLedger(Limits{Calls: 2})
+		slow := replying(t, from(l, 1), 1)
+		slow.stubborn = true
+		time.Sleep(time.Millisecond)
+		spared := replying(t, from(l, 1), 1)
+		time.Sleep(patience)
+
+		first, admitted := begin(t, from(l, 2)), make(chan bool)
+		go func() { admitted <- first.Admit() }()
+		time.Sleep(vacateTimeout / 2)
+		began := time.Now()
+		if begin(t, from(l, 3)).Admit() || time.Since(began) > 0 {
+			t.Errorf("a second newcomer was admitted, or queued for %v", time.Since(began))
+		}
+		slow.Returned()
+		if !<-admitted {
+			t.Error("the newcomer that waited was shed")
+		}
+		wantEvicted(t, false, spared)
+	})
+}
+
 func TestHealthChecksHavePlacesOfTheirOwn(t *testing.T) {
 	l := NewLedger(Limits{Calls: 1})
 	p := from(l, 1)
