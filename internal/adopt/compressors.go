@@ -5,6 +5,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -15,7 +16,9 @@ import (
 // Compressors returns the names that were registered when it was first called. The
 // registry cannot be listed, but a stock client tells its server, so one call is
 // made in memory.
-var Compressors = sync.OnceValue(func() []string {
+var Compressors = sync.OnceValue(advertisedCompressors)
+
+func advertisedCompressors() []string {
 	advertised := make(chan []string, 1)
 	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
 		advertised <- metadata.ValueFromIncomingContext(stream.Context(), "grpc-accept-encoding")
@@ -27,7 +30,10 @@ var Compressors = sync.OnceValue(func() []string {
 
 	conn, err := grpc.NewClient("passthrough:///"+collectorName,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			conn, err := listener.DialContext(ctx)
+			return withoutDeadlines{conn}, err
+		}))
 	if err != nil {
 		return nil
 	}
@@ -37,4 +43,11 @@ var Compressors = sync.OnceValue(func() []string {
 		return nil
 	}
 	return strings.Split(strings.Join(<-advertised, ","), ",")
-})
+}
+
+// withoutDeadlines ignores the deadlines that a stock client sets as it closes. Their
+// timers would outlive the connection, and start goroutines that a leak check may see.
+type withoutDeadlines struct{ net.Conn }
+
+func (withoutDeadlines) SetReadDeadline(time.Time) error  { return nil }
+func (withoutDeadlines) SetWriteDeadline(time.Time) error { return nil }
