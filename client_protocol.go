@@ -85,7 +85,8 @@ func chooseWire(c *client.Config) error {
 		return err
 	}
 	var err error
-	if c.Protocol, err = clientProtocol(&c.Wire); err != nil {
+	c.Protocol, err = clientProtocol(&c.Wire)
+	if err != nil {
 		return err
 	}
 	switch w := &c.Wire; {

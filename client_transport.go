@@ -35,7 +35,8 @@ func (s speaker) speak(ctx context.Context, site channel.Site) (stream.ClientCon
 		if conn := offerLean(ctx, nc, config); conn != nil {
 			return conn, nil
 		}
-		if nc, err = dialMux(ctx, site); err != nil {
+		nc, err = dialMux(ctx, site)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -52,7 +52,8 @@ func DialContext(ctx context.Context, target string, opts ...grpc.DialOption) (*
 		warnOfStockClient(target, err)
 		return grpc.DialContext(ctx, target, opts...) //nolint:staticcheck // It is what this function stands for.
 	}
-	if err = engine.Channel().Wake(); err != nil {
+	err = engine.Channel().Wake()
+	if err != nil {
 		err = fmt.Errorf("failed to exit idle mode: failed to start resolver: %w", err)
 	} else if blocking.Block {
 		err = awaitReady(ctx, engine.Channel(), blocking)

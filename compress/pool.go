@@ -57,7 +57,8 @@ func (c *compressor) Decompress(source io.Reader) (io.Reader, error) {
 	d, ok := c.decoders.Get().(decoder)
 	if !ok {
 		var err error
-		if d, err = c.newDecoder(); err != nil {
+		d, err = c.newDecoder()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -84,7 +84,8 @@ func readRuns(dir string) (map[string]*result.Run, error) {
 	}
 	runs := map[string]*result.Run{}
 	for _, file := range files {
-		if runs[filepath.Base(filepath.Dir(file))], err = result.Load(file); err != nil {
+		runs[filepath.Base(filepath.Dir(file))], err = result.Load(file)
+		if err != nil {
 			return nil, err
 		}
 	}

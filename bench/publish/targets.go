@@ -108,7 +108,8 @@ func (t target) judge(run *result.Run) (measured, verdict string) {
 	if t.AtMost > 0 {
 		worst = slices.MaxFunc(readings, byValue)
 	}
-	if measured = t.format(worst.value); len(readings) > 1 {
+	measured = t.format(worst.value)
+	if len(readings) > 1 {
 		measured += fmt.Sprintf(", the worst of %d (%s)", len(readings), worst.scenario)
 	}
 	switch {

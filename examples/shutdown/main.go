@@ -85,7 +85,8 @@ func subscribe(target string, greeted func()) error {
 	stream, err := hellopb.NewGreeterClient(conn).GreetOften(context.Background(), &hellopb.GreetRequest{Name: "Ada"})
 	for err == nil {
 		var reply *hellopb.GreetReply
-		if reply, err = stream.Recv(); err == nil {
+		reply, err = stream.Recv()
+		if err == nil {
 			fmt.Println(reply.GetGreeting())
 			greeted()
 		}

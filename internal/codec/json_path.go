@@ -85,7 +85,8 @@ func jsonPathAt(data []byte, offset int64) string {
 		case token == json.Delim('}') || token == json.Delim(']'):
 			levels = levels[:last]
 		}
-		if last = len(levels) - 1; last >= 0 { // a value has ended
+		last = len(levels) - 1
+		if last >= 0 { // a value has ended
 			levels[last].keyed = false
 			levels[last].index++
 		}

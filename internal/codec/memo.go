@@ -24,14 +24,16 @@ func (m *Memo) Marshal(message any) (*buffer.Buf, error) {
 		if !m.asked {
 			m.plain, err = c.codec.Marshal(message)
 		}
-		if m.asked = err == nil; m.asked {
+		m.asked = err == nil
+		if m.asked {
 			return buffer.From(m.plain), nil
 		}
 	case userV2:
 		if !m.asked {
 			m.counted, err = c.codec.Marshal(message)
 		}
-		if m.asked = err == nil; m.asked {
+		m.asked = err == nil
+		if m.asked {
 			return gather(m.counted), nil
 		}
 	default:

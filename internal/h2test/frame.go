@@ -63,7 +63,8 @@ func (p *Peer) receive(deadline time.Time) error {
 		p.credit[f.Stream] += int64(raw.Increment)
 		return nil
 	case *http2.SettingsFrame:
-		if f.Ack = raw.IsAck(); !f.Ack {
+		f.Ack = raw.IsAck()
+		if !f.Ack {
 			for i := range raw.NumSettings() {
 				p.settings[raw.Setting(i).ID] = raw.Setting(i).Val
 			}
@@ -71,7 +72,8 @@ func (p *Peer) receive(deadline time.Time) error {
 			return nil
 		}
 	case *http2.PingFrame:
-		if f.Ack = raw.IsAck(); !f.Ack && !p.HoldPings {
+		f.Ack = raw.IsAck()
+		if !f.Ack && !p.HoldPings {
 			_ = p.Framer.WritePing(true, raw.Data)
 			return nil
 		}
@@ -84,10 +86,12 @@ func (p *Peer) receive(deadline time.Time) error {
 		f.Code, f.Last, f.Data = raw.ErrCode, raw.LastStreamID, bytes.Clone(raw.DebugData())
 	case *http2.HeadersFrame:
 		f.End = raw.StreamEnded()
-		if f.Data, err = p.headerBlock(raw); err != nil {
+		f.Data, err = p.headerBlock(raw)
+		if err != nil {
 			return err
 		}
-		if f.Fields, err = p.Decoder.DecodeFull(f.Data); err != nil {
+		f.Fields, err = p.Decoder.DecodeFull(f.Data)
+		if err != nil {
 			p.t.Fatalf("the server's header block %x does not decode: %v", f.Data, err)
 		}
 	}

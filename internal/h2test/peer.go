@@ -195,7 +195,8 @@ func (p *Peer) Data(stream uint32, end bool, data []byte) {
 		n := max(0, min(len(data), FrameSize, p.Window(0), p.Window(stream)))
 		p.spend(stream, n)
 		p.Must(p.Framer.WriteData(stream, end && n == len(data), data[:n]))
-		if data = data[n:]; len(data) == 0 {
+		data = data[n:]
+		if len(data) == 0 {
 			return
 		}
 	}

@@ -99,15 +99,18 @@ func (d *Decoder) decode(p []byte) (*Block, int, error) {
 		switch first := p[0]; {
 		case first&indexed != 0:
 			var index int
-			if index, p, err = readInt(p, 7); err == nil {
+			index, p, err = readInt(p, 7)
+			if err == nil {
 				e, err = d.lookup(index)
 			}
 		case first&literalAdded != 0:
-			if e, p, err = d.readLiteral(p, 6); err == nil {
+			e, p, err = d.readLiteral(p, 6)
+			if err == nil {
 				d.table.add(e)
 			}
 		case first&sizeUpdate != 0:
-			if p, err = d.readSizeUpdate(p, count); err != nil {
+			p, err = d.readSizeUpdate(p, count)
+			if err != nil {
 				return nil, 0, err
 			}
 			continue
@@ -119,9 +122,11 @@ func (d *Decoder) decode(p []byte) (*Block, int, error) {
 			return nil, 0, err
 		}
 		// A list over the limit is still decoded, to keep the table in step.
-		if count++; !block.TooLarge {
+		count++
+		if !block.TooLarge {
 			size += FieldSize(e.Field)
-			if block.TooLarge = size > d.maxList || count > maxFields; !block.TooLarge {
+			block.TooLarge = size > d.maxList || count > maxFields
+			if !block.TooLarge {
 				block.add(e)
 			}
 		}

@@ -49,7 +49,8 @@ func NewEncoder() Encoder { return Encoder{table: table{limit: DefaultTableSize}
 
 // SetLimit applies the peer's SETTINGS_HEADER_TABLE_SIZE.
 func (e *Encoder) SetLimit(limit int) {
-	if limit = min(limit, DefaultTableSize); limit == e.table.limit {
+	limit = min(limit, DefaultTableSize)
+	if limit == e.table.limit {
 		return
 	}
 	if !e.resized || limit < e.least {

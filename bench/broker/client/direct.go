@@ -37,13 +37,16 @@ type broker struct {
 
 func openBroker() (b *broker, err error) {
 	b = &broker{queue: "bench-" + rand.Text()}
-	if b.port, err = strconv.Atoi(os.Getenv("AMQP_PORT")); err != nil {
+	b.port, err = strconv.Atoi(os.Getenv("AMQP_PORT"))
+	if err != nil {
 		return nil, errors.New("AMQP_PORT is not set; run this under scripts/rabbitmq.sh exec")
 	}
-	if b.conn, err = amqp.Dial(fmt.Sprintf("amqp://%s:%s@%s:%d/", guest, guest, brokerHost, b.port)); err != nil {
+	b.conn, err = amqp.Dial(fmt.Sprintf("amqp://%s:%s@%s:%d/", guest, guest, brokerHost, b.port))
+	if err != nil {
 		return nil, err
 	}
-	if b.channel, err = b.conn.Channel(); err != nil {
+	b.channel, err = b.conn.Channel()
+	if err != nil {
 		return nil, err
 	}
 	if _, err := b.channel.QueueDeclare(b.queue, true, false, false, false, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeQuorum}); err != nil {

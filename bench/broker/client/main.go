@@ -37,14 +37,16 @@ func run() (err error) {
 	address, workers := contestant.Target()
 	var node *broker
 	if *scenario != "check" && *scenario != "heartbeat" {
-		if node, err = openBroker(); err != nil {
+		node, err = openBroker()
+		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, node.close()) }()
 	}
 	var proxy *proxyClient
 	if address != "" {
-		if proxy, err = dialProxy(address, node); err != nil {
+		proxy, err = dialProxy(address, node)
+		if err != nil {
 			return err
 		}
 	}

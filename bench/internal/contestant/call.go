@@ -62,7 +62,8 @@ func call(stack Stack) error {
 	connecting := make(chan struct{}, 256)
 	for caller := range *concurrency {
 		if caller < count {
-			if clients[caller], err = dial(); err != nil {
+			clients[caller], err = dial()
+			if err != nil {
 				return err
 			}
 			connected.Add(1)
@@ -136,7 +137,8 @@ func dialer(stack Stack) (func() (Client, error), error) {
 	}
 	if *latency > 0 {
 		var err error
-		if target, err = startRelay(target, *latency); err != nil {
+		target, err = startRelay(target, *latency)
+		if err != nil {
 			return nil, err
 		}
 	}

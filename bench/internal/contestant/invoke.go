@@ -20,7 +20,8 @@ var errWrongReply = errors.New("the reply is not an echo of the request")
 func newInvoker(method, file string) (invoke invoker, size int, err error) {
 	var body []byte
 	if file != "" {
-		if body, err = os.ReadFile(file); err != nil {
+		body, err = os.ReadFile(file)
+		if err != nil {
 			return nil, 0, err
 		}
 	}
@@ -80,7 +81,8 @@ func streaming(request *pb.Message) invoker {
 			return errors.New("this contestant's client has no streams")
 		}
 		if stream == nil {
-			if stream, err = client.Bidi(ctx); err != nil {
+			stream, err = client.Bidi(ctx)
+			if err != nil {
 				return err
 			}
 			go func() {

@@ -42,7 +42,8 @@ func (service) ClientStream(stream pb.ConformanceService_ClientStreamServer) err
 		} else if err != nil {
 			return err
 		}
-		if r.unreported = append(r.unreported, request); len(r.unreported) == 1 {
+		r.unreported = append(r.unreported, request)
+		if len(r.unreported) == 1 {
 			plan = request.GetResponseDefinition()
 		}
 	}
@@ -73,7 +74,8 @@ func (service) BidiStream(stream pb.ConformanceService_BidiStreamServer) error {
 		if err == nil {
 			r.unreported = append(r.unreported, request)
 		}
-		if ended = errors.Is(err, io.EOF); ended {
+		ended = errors.Is(err, io.EOF)
+		if ended {
 			return nil
 		}
 		return err

@@ -116,7 +116,8 @@ type streamClient struct {
 
 func (e *streamClient) Response() (protocol.Response, error) {
 	var err error
-	if e.head, _, err = e.Stream.Response(); err != nil {
+	e.head, _, err = e.Stream.Response()
+	if err != nil {
 		return protocol.Response{}, err
 	}
 	if e.head.Status == http.StatusOK {
@@ -124,7 +125,8 @@ func (e *streamClient) Response() (protocol.Response, error) {
 	} else {
 		e.status = unary.QuotePage(e.head, e.Stream)
 	}
-	if e.ended = e.status != nil; e.ended {
+	e.ended = e.status != nil
+	if e.ended {
 		return protocol.Response{StatusOnly: true}, nil
 	}
 	e.Compression = e.head.Get(streamForm.encodingField)

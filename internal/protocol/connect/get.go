@@ -78,7 +78,10 @@ func parseQuery(path string) (getQuery, error) {
 	q := getQuery{codec: strings.ToLower(values.Get("encoding")), compression: values.Get("compression")}
 	if values.Get("base64") != "1" {
 		q.message = []byte(values.Get("message"))
-	} else if q.message, err = base64.RawURLEncoding.DecodeString(strings.TrimRight(values.Get("message"), "=")); err != nil {
+		return q, nil
+	}
+	q.message, err = base64.RawURLEncoding.DecodeString(strings.TrimRight(values.Get("message"), "="))
+	if err != nil {
 		return getQuery{}, status.Errorf(codes.InvalidArgument, "query parameter message is not URL-safe base64: %v", err)
 	}
 	return q, nil

@@ -91,7 +91,8 @@ func (p *Server) Accept(s stream.Server, methods protocol.Methods) (protocol.Req
 	get := head.Method == http.MethodGet && f == unaryForm && takesGet(methods, req.Method)
 	switch {
 	case get:
-		if query, problem = parseQuery(head.Path); problem != nil {
+		query, problem = parseQuery(head.Path)
+		if problem != nil {
 			return req, refuse(s, failure(status.Convert(problem)))
 		}
 		mediaType = f.typePrefix + query.codec

@@ -105,7 +105,8 @@ func (e *clientExchange) Recv(limit int) (protocol.Message, error) {
 		return message, err
 	default:
 		e.trailers, err = parseTrailers(message.Data)
-		if err = cmp.Or(err, e.Finish()); err != nil {
+		err = cmp.Or(err, e.Finish())
+		if err != nil {
 			return protocol.Message{}, err
 		}
 		e.status = grpcwire.ParseStatus(e.trailers)

@@ -91,11 +91,13 @@ func (p *Server) Accept(s stream.Server, _ protocol.Methods) (protocol.Request, 
 		base = textType
 	}
 	common := p.binary
-	if e.text = base == textType; e.text {
+	e.text = base == textType
+	if e.text {
 		common = p.text
 	}
 	var ok bool
-	if e.media, ok = common[req.Codec]; !ok {
+	e.media, ok = common[req.Codec]
+	if !ok {
 		e.media.Type = base + "+" + req.Codec
 		if !p.hasCodec(req.Codec) {
 			e.media = common[""]

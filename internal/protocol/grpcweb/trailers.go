@@ -38,7 +38,8 @@ func appendTrailers(out *buffer.Buf, fields []stream.Field) {
 func parseTrailers(block []byte) ([]stream.Field, error) {
 	var fields []stream.Field
 	for line := range strings.Lines(string(block)) {
-		if line = strings.TrimRight(line, "\r\n"); line == "" {
+		line = strings.TrimRight(line, "\r\n")
+		if line == "" {
 			continue
 		}
 		name, value, ok := strings.Cut(line, ":")

@@ -192,7 +192,8 @@ func (e *ClientExchange) Recv(limit int) (protocol.Message, error) {
 	if !errors.Is(err, io.EOF) {
 		return protocol.Message{}, err
 	}
-	if e.trailers = e.stream.Trailers(); e.trailers == nil {
+	e.trailers = e.stream.Trailers()
+	if e.trailers == nil {
 		e.status = status.New(codes.Internal, "server closed the stream without sending trailers")
 	} else {
 		e.status = ParseStatus(e.trailers)

@@ -27,7 +27,8 @@ func Subtype(contentType, base string) (codec string, ok bool) {
 		return "", false
 	}
 	rest, _, _ := strings.Cut(contentType[len(base):], ";")
-	if rest = strings.TrimRight(rest, " \t"); rest == "" {
+	rest = strings.TrimRight(rest, " \t")
+	if rest == "" {
 		return "", true
 	}
 	if rest[0] != '+' {
@@ -71,7 +72,8 @@ func ParseRequest(head *stream.Head, base string, req *protocol.Request) *Refusa
 			}
 		case "grpc-timeout":
 			var err error
-			if req.Timeout, err = ParseTimeout(f.Value); err != nil {
+			req.Timeout, err = ParseTimeout(f.Value)
+			if err != nil {
 				malformed = refuse(http.StatusBadRequest, codes.Internal, "malformed grpc-timeout: %v", err)
 			}
 			req.HasTimeout = true

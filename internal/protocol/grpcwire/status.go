@@ -57,7 +57,8 @@ func EncodeMessage(message string) string {
 		for _, c := range []byte(encoded) {
 			out = append(out, '%', hex[c>>4], hex[c&15])
 		}
-		if start = i + 1; strings.HasPrefix(message[i:], encoded) {
+		start = i + 1
+		if strings.HasPrefix(message[i:], encoded) {
 			start = i + len(encoded)
 		}
 	}

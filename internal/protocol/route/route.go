@@ -85,14 +85,16 @@ func (w *callWriter) WriteHeader(httpStatus int) {
 }
 
 func (w *callWriter) Write(p []byte) (int, error) {
-	if w.WriteHeader(http.StatusOK); w.replaced {
+	w.WriteHeader(http.StatusOK)
+	if w.replaced {
 		return 0, http.ErrBodyNotAllowed
 	}
 	return w.ResponseWriter.Write(p)
 }
 
 func (w *callWriter) Flush() {
-	if w.WriteHeader(http.StatusOK); !w.replaced {
+	w.WriteHeader(http.StatusOK)
+	if !w.replaced {
 		_ = http.NewResponseController(w.ResponseWriter).Flush() // the next Write reports it
 	}
 }

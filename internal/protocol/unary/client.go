@@ -191,7 +191,8 @@ func (e *clientExchange) Recv(limit int) (protocol.Message, error) {
 	}
 	e.received = true
 	var err error
-	if e.body, err = ReadBody(e.stream, e.head.Get("content-length"), limit); err != nil {
+	e.body, err = ReadBody(e.stream, e.head.Get("content-length"), limit)
+	if err != nil {
 		return protocol.Message{}, err
 	}
 	data := e.body.Bytes()

@@ -131,7 +131,8 @@ func (e *Exchange) Recv(limit int) (protocol.Message, error) {
 	data := e.Query
 	if !e.InQuery {
 		var err error
-		if e.body, err = ReadBody(e.Stream, e.Stream.Request().Get("content-length"), limit); err != nil {
+		e.body, err = ReadBody(e.Stream, e.Stream.Request().Get("content-length"), limit)
+		if err != nil {
 			return protocol.Message{}, err
 		}
 		data = e.body.Bytes()

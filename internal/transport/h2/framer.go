@@ -60,7 +60,8 @@ func finishBlock(out *buffer.Buf, start int, id uint32, end bool) {
 		header.Flags = h2wire.FlagEndStream
 	}
 	frame := out.Bytes()[start:]
-	if header.Length = len(frame) - h2wire.FrameHeaderLen; header.Length <= h2wire.DefaultFrameSize {
+	header.Length = len(frame) - h2wire.FrameHeaderLen
+	if header.Length <= h2wire.DefaultFrameSize {
 		header.Flags |= h2wire.FlagEndHeaders
 		header.Put(frame)
 		return
@@ -69,7 +70,8 @@ func finishBlock(out *buffer.Buf, start int, id uint32, end bool) {
 	defer block.Free()
 	out.Truncate(start)
 	for block.Len() > 0 {
-		if header.Length = min(block.Len(), h2wire.DefaultFrameSize); header.Length == block.Len() {
+		header.Length = min(block.Len(), h2wire.DefaultFrameSize)
+		if header.Length == block.Len() {
 			header.Flags |= h2wire.FlagEndHeaders
 		}
 		block.Discard(copy(header.Append(out), block.Bytes()))

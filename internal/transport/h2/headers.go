@@ -47,7 +47,8 @@ func (r *parser) continuation(h h2wire.FrameHeader, payload []byte) error {
 	case h.Type != h2wire.FrameContinuation || h.Stream != partial.first.Stream:
 		return protocolError("frame of type %d inside the field block of stream %d", h.Type, partial.first.Stream)
 	}
-	if partial.cost += h2wire.FrameHeaderLen + h.Length; partial.cost > r.decoder.MaxBlock() {
+	partial.cost += h2wire.FrameHeaderLen + h.Length
+	if partial.cost > r.decoder.MaxBlock() {
 		return mux.Violationf(stream.EnhanceYourCalm, "field block is far above the limit of %d bytes", r.conn.Config().MaxHeaderListSize)
 	}
 	partial.bytes = append(partial.bytes, payload...)

@@ -153,11 +153,13 @@ func (r *parser) settings(h h2wire.FrameHeader, payload []byte) error {
 		case h2wire.SettingMaxConcurrentStreams:
 			s.MaxStreams = value
 		case h2wire.SettingInitialWindowSize:
-			if s.StreamWindow = value; value > mux.MaxWindow {
+			s.StreamWindow = value
+			if value > mux.MaxWindow {
 				return mux.Violationf(stream.FlowControlError, "SETTINGS_INITIAL_WINDOW_SIZE is %d", value)
 			}
 		case h2wire.SettingMaxFrameSize:
-			if s.MaxFrameSize = value; value < h2wire.DefaultFrameSize || value > h2wire.MaxFrameSize {
+			s.MaxFrameSize = value
+			if value < h2wire.DefaultFrameSize || value > h2wire.MaxFrameSize {
 				return protocolError("SETTINGS_MAX_FRAME_SIZE is %d", value)
 			}
 		case h2wire.SettingMaxHeaderListSize:

@@ -57,19 +57,23 @@ func findHead(data []byte) (int, verdict) {
 // request can end in one place for a proxy and in another here.
 func parseHead(text string, head *stream.Head) (length int64, ok bool) {
 	line, text, _ := strings.Cut(text, "\r\n")
-	if line, ok = strings.CutSuffix(line, " HTTP/1.1"); !ok {
+	line, ok = strings.CutSuffix(line, " HTTP/1.1")
+	if !ok {
 		return 0, false
 	}
-	if head.Method, head.Path, _ = strings.Cut(line, " "); !plainTarget(head.Path) {
+	head.Method, head.Path, _ = strings.Cut(line, " ")
+	if !plainTarget(head.Path) {
 		return 0, false
 	}
 	sized := false
 	for {
-		if line, text, _ = strings.Cut(text, "\r\n"); line == "" {
+		line, text, _ = strings.Cut(text, "\r\n")
+		if line == "" {
 			return length, head.Authority != ""
 		}
 		name, value, found := strings.Cut(line, ":")
-		if value = strings.Trim(value, " \t"); !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+		value = strings.Trim(value, " \t")
+		if !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return 0, false
 		}
 		switch name {

@@ -162,7 +162,8 @@ func (x *exchange) newRequest(ctx context.Context) (*http.Request, error) {
 		r.URL, r.RequestURI = &url.URL{Host: r.Host}, r.Host
 	} else {
 		var err error
-		if r.URL, err = parsePath(head); err != nil {
+		r.URL, err = parsePath(head)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -177,7 +178,8 @@ func (x *exchange) newRequest(ctx context.Context) (*http.Request, error) {
 		if r.Trailer == nil {
 			r.Trailer = http.Header{}
 		}
-		if r.Trailer[key] = nil; len(r.Trailer) == maxDeclaredTrailers {
+		r.Trailer[key] = nil
+		if len(r.Trailer) == maxDeclaredTrailers {
 			break
 		}
 	}
@@ -189,7 +191,8 @@ func (x *exchange) newRequest(ctx context.Context) (*http.Request, error) {
 		size, _ := strconv.ParseInt(length[0], 10, 64) // the transport has checked it
 		r.ContentLength = max(size, 0)
 	} else if x.stream.Complete() {
-		if x.body.fill(); x.body.held.Len() == 0 {
+		x.body.fill()
+		if x.body.held.Len() == 0 {
 			r.ContentLength = 0
 		}
 	}

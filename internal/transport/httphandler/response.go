@@ -139,7 +139,8 @@ func write[T []byte | string](w *responseWriter, p T) (int, error) {
 	if !w.bodyAllowed() {
 		return 0, http.ErrBodyNotAllowed
 	}
-	if w.written += int64(len(p)); w.length >= 0 && w.written > w.length {
+	w.written += int64(len(p))
+	if w.length >= 0 && w.written > w.length {
 		return 0, http.ErrContentLength
 	}
 	n := 0
@@ -197,7 +198,8 @@ func (w *responseWriter) send(last bool) {
 	if batch.Head == nil && batch.Data == nil && !batch.End {
 		return
 	}
-	if w.err = w.exchange.stream.Send(batch); w.err != nil && w.expired.Load() {
+	w.err = w.exchange.stream.Send(batch)
+	if w.err != nil && w.expired.Load() {
 		w.err = os.ErrDeadlineExceeded
 	}
 }

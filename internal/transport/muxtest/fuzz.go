@@ -39,7 +39,8 @@ func (s *script) read(t *testing.T, from stream.Receiver, id uint64, step int) {
 		if wrong := want.expect(data.Bytes()); wrong != nil && !s.corrupt.Load() {
 			t.Error(wrong)
 		}
-		if data.Free(); err != nil {
+		data.Free()
+		if err != nil {
 			return
 		}
 	}
@@ -146,7 +147,8 @@ func (f Format) playServer(t *testing.T, steps []byte) {
 			synctest.Wait()
 		}
 		stats := client.Stats()
-		if s.newest = uint32(max(2*stats.TotalStreams, 1) - 1); stats.SendWindow < 0 {
+		s.newest = uint32(max(2*stats.TotalStreams, 1) - 1)
+		if stats.SendWindow < 0 {
 			t.Errorf("the window is overdrawn: %+v", stats)
 		}
 	}

@@ -23,7 +23,8 @@ func (*receiver) receive(fd uintptr, p []byte) (n int, drained bool, errno sysca
 func send(fd uintptr, pieces [][]byte) (total int) {
 	for _, p := range pieces {
 		n, _ := syscall.Write(int(fd), p) // writeAll meets the same error
-		if total += max(n, 0); n < len(p) {
+		total += max(n, 0)
+		if n < len(p) {
 			break
 		}
 	}

@@ -195,7 +195,8 @@ func (f *filter) writeAll(pieces [][]byte) error {
 			return err
 		}
 		var err error
-		if pieces, err = f.seal(pieces); err != nil {
+		pieces, err = f.seal(pieces)
+		if err != nil {
 			return err
 		}
 	}
