@@ -83,7 +83,7 @@ func (c *Conn) onTrailers(s *Stream, block *h2wire.Block, end bool) error {
 	if fault := block.TrailersFault(); fault != "" {
 		return c.OnFault(s.id, stream.ProtocolError, fault)
 	}
-	return c.deliver(s, &arrival{trailers: block.Head.Fields, end: true})
+	return c.deliver(s, &arrival{trailers: &block.Head, end: true})
 }
 
 // OnData takes a frame's data. size is what it counts for in flow control,

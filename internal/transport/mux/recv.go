@@ -59,7 +59,10 @@ func (s *Stream) awaitLocked(held *buffer.Buf, want int) (_ *buffer.Buf, err err
 func (s *Stream) Trailers() []stream.Field {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.trailers
+	if s.trailers == nil {
+		return nil
+	}
+	return s.trailers.Fields
 }
 
 func (s *Stream) stopRecv(err error) {
@@ -84,7 +87,7 @@ func (s *Stream) stopRecvLocked(err error) {
 type arrival struct {
 	data     []byte
 	size     int // in flow control, which includes any padding
-	trailers []stream.Field
+	trailers *stream.Head
 	end      bool
 }
 
@@ -141,7 +144,7 @@ func (s *Stream) storeLocked(data []byte) {
 	s.account.Received(s.in.reserved(int(s.want)))
 }
 
-func (s *Stream) endRecvLocked(trailers []stream.Field) {
+func (s *Stream) endRecvLocked(trailers *stream.Head) {
 	s.peerEnded.Store(true)
 	if s.recvErr == nil {
 		s.recvErr, s.trailers = io.EOF, trailers

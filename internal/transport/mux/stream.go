@@ -41,9 +41,9 @@ type Stream struct {
 	head     *stream.Head // the peer's; on a server it never changes
 	in       inbox
 	window   window
-	trailers []stream.Field
-	recvErr  error // follows in
-	aborted  error // why the stream closed early; set under both locks
+	trailers *stream.Head // only its fields; a pointer keeps the stream in a smaller size class
+	recvErr  error        // follows in
+	aborted  error        // why the stream closed early; set under both locks
 	readers  waiters
 	length   int64 // what is left of a request's content-length, or -1
 }
