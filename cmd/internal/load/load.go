@@ -52,6 +52,15 @@ type Test struct {
 // Prepare checks the config, the schema and the data, and connects. It sends
 // no load.
 func Prepare(ctx context.Context, c config.Config, env Env) (*Test, error) {
+	t := newTest(c, env)
+	if err := t.prepare(ctx); err != nil {
+		t.Close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func newTest(c config.Config, env Env) *Test {
 	t := &Test{config: c, env: env}
 	t.target = NewTarget(&t.config)
 	t.runner.OnReply = env.OnReply
@@ -61,11 +70,7 @@ func Prepare(ctx context.Context, c config.Config, env Env) (*Test, error) {
 	if t.env.Stderr == nil {
 		t.env.Stderr = io.Discard
 	}
-	if err := t.prepare(ctx); err != nil {
-		t.Close()
-		return nil, err
-	}
-	return t, nil
+	return t
 }
 
 func (t *Test) prepare(ctx context.Context) (err error) {

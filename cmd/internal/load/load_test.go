@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -212,24 +213,37 @@ func TestDistinctErrorsAreBounded(t *testing.T) {
 	loadtest.WantText(t, res.Details[1199].Error, "desc = request ")
 }
 
+// The clock is fake, so the machine's load cannot make a trial miss its threshold.
 func TestSearchStopsBelowTheServersCapacity(t *testing.T) {
 	t.Parallel()
-	var oneAtATime sync.Mutex
-	server := loadtest.Start(t, loadtest.Options{CountOnly: true, Before: func(context.Context) error {
-		oneAtATime.Lock()
-		defer oneAtATime.Unlock()
-		time.Sleep(50 * time.Millisecond)
-		return nil
-	}})
-	res := run(t, server.Address, "--find-max-rate -r 8 -z 400ms -c 4 --threshold p99<200ms")
-	// The server does 20 calls a second; a backlog needs a rate above that to
-	// reach the threshold within one short trial.
-	if s := res.Search; s.MaxRate < 1 || s.MaxRate > 32 || res.Options.RPS != s.MaxRate || !res.Thresholds[0].Passed {
-		t.Errorf("search %+v; reported the run at %d/s with %v", s, res.Options.RPS, res.Thresholds)
-	}
-	if seen, _ := server.Finish(); seen != res.Count+res.Skipped {
-		t.Errorf("the server saw %d calls; reported %d, skipped %d", seen, res.Count, res.Skipped)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		// The fake clock would stand still while a call waited for a mutex.
+		oneAtATime := make(chan struct{}, 1)
+		server, conn := loadtest.StartInMemory(t, loadtest.Options{CountOnly: true, Before: func(context.Context) error {
+			oneAtATime <- struct{}{}
+			time.Sleep(50 * time.Millisecond)
+			<-oneAtATime
+			return nil
+		}})
+		c := configure(t, server.Address, "--find-max-rate -r 8 -z 400ms -c 4 --threshold p99<200ms")
+		test, err := load.PrepareOn(t.Context(), c, conn)
+		if err != nil {
+			t.Fatal(err)
+		}
+		res, err := test.Run(t.Context())
+		test.Close()
+		if err != nil {
+			t.Fatal(err)
+		}
+		// The server does 20 calls a second; a backlog needs a rate above that to
+		// reach the threshold within one short trial.
+		if s := res.Search; s.MaxRate < 20 || s.MaxRate > 32 || res.Options.RPS != s.MaxRate || !res.Thresholds[0].Passed {
+			t.Errorf("search %+v; reported the run at %d/s with %v", s, res.Options.RPS, res.Thresholds)
+		}
+		if seen, _ := server.Finish(); seen != res.Count+res.Skipped {
+			t.Errorf("the server saw %d calls; reported %d, skipped %d", seen, res.Count, res.Skipped)
+		}
+	})
 }
 
 func TestStartAtWaitsAndProgressShows(t *testing.T) {

@@ -13,11 +13,14 @@ import (
 	"testing"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/stats"
+	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo"
 )
 
@@ -39,7 +42,7 @@ type Options struct {
 	CountOnly bool
 }
 
-// Server serves the demo services on loopback until the test ends.
+// Server serves the demo services until the test ends.
 type Server struct {
 	Address string
 	server  *grpc.Server
@@ -51,13 +54,33 @@ type Server struct {
 	connections int
 }
 
-// Start returns a running Server.
+// Start returns a Server that runs on loopback.
 func Start(tb testing.TB, options Options) *Server {
 	tb.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		tb.Fatal(err)
 	}
+	return serve(tb, listener, options)
+}
+
+// StartInMemory returns a running Server and a client of it. They use no
+// socket, so they can run on the fake clock of package synctest.
+func StartInMemory(tb testing.TB, options Options) (*Server, *godwit.ClientConn) {
+	tb.Helper()
+	listener := bufconn.Listen(1 << 20)
+	s := serve(tb, listener, options)
+	conn, err := godwit.NewClient("passthrough:///"+s.Address,
+		godwit.WithTransportCredentials(insecure.NewCredentials()),
+		godwit.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() { _ = conn.Close() }) // fails only when already closed
+	return s, conn
+}
+
+func serve(tb testing.TB, listener net.Listener, options Options) *Server {
 	s := &Server{Address: listener.Addr().String(), options: options}
 	s.server = grpc.NewServer(append(options.Server, grpc.StatsHandler(witness{s}), grpc.WaitForHandlers(true),
 		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {

@@ -26,8 +26,12 @@ type pacer struct {
 // run stops before the first call that is due at or after length, if that is set.
 func (p *pacer) run(r *run, rate schedule.Ramp, length time.Duration) {
 	defer close(r.tickets)
-	clock := newSleeper()
-	defer clock.close()
+	sleep := r.Sleep
+	if sleep == nil {
+		precise := newSleeper()
+		defer precise.close()
+		sleep = precise.sleep
+	}
 	times := schedule.NewPacer(rate)
 	for number := range r.total {
 		due := times.Next()
@@ -38,7 +42,7 @@ func (p *pacer) run(r *run, rate schedule.Ramp, length time.Duration) {
 		now := time.Since(r.start)
 		for now < due && !r.stopping.Load() {
 			nap := min(max(due-now, shortestSleep), longestSleep)
-			clock.sleep(nap)
+			sleep(nap)
 			if now = time.Since(r.start); now-due > tolerableLateness {
 				p.overslept += now - due
 			}

@@ -33,6 +33,10 @@ type Runner struct {
 	// neither keep nor change the bytes, nor block.
 	OnReply func(step int, reply []byte)
 
+	// Sleep, if set, is how a run waits until a call is due. The usual way takes
+	// a timer of the kernel, which does not follow a test's fake clock.
+	Sleep func(time.Duration)
+
 	firstNumber int64
 	sample      replySample
 	spot        spotCheck
