@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"encoding/base64"
 	"hash/maphash"
-	"math"
-	"slices"
-	"strconv"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/godwit/godwit/internal/wirevalue"
 )
 
 // AppendWire appends the encoding of the message that text describes.
@@ -119,7 +118,7 @@ func (d *decoder) entries(f *field, depth int) bool {
 	seen := map[uint64]bool{} // a collision only sends the message to protojson
 	return d.members('{', '}', func() bool {
 		d.out = append(d.out, f.tag...)
-		start := d.beginLength()
+		start := wirevalue.BeginLength(&d.out)
 		ok := false
 		if key.kind == protoreflect.StringKind {
 			ok = d.value(key, depth)
@@ -132,24 +131,9 @@ func (d *decoder) entries(f *field, depth int) bool {
 			return false
 		}
 		seen[hash] = true
-		d.endLength(start)
+		wirevalue.EndLength(&d.out, start)
 		return true
 	})
-}
-
-// beginLength leaves room for a short length, and returns where the contents start.
-func (d *decoder) beginLength() int {
-	d.out = append(d.out, 0)
-	return len(d.out)
-}
-
-func (d *decoder) endLength(start int) {
-	size := len(d.out) - start
-	if size < 0x80 {
-		d.out[start-1] = byte(size)
-		return
-	}
-	d.out = slices.Replace(d.out, start-1, start, protowire.AppendVarint(make([]byte, 0, 10), uint64(size))...)
 }
 
 // value translates one value of a field, with its tag.
@@ -159,7 +143,7 @@ func (d *decoder) value(f *field, depth int) (ok bool) {
 	if f.wireType != protowire.BytesType {
 		return d.scalar(f)
 	}
-	start := d.beginLength()
+	start := wirevalue.BeginLength(&d.out)
 	switch f.kind {
 	case protoreflect.MessageKind:
 		ok = d.message(f.message, depth+1)
@@ -168,7 +152,7 @@ func (d *decoder) value(f *field, depth int) (ok bool) {
 	default:
 		ok = d.base64()
 	}
-	d.endLength(start)
+	wirevalue.EndLength(&d.out, start)
 	return ok
 }
 
@@ -202,50 +186,16 @@ func (d *decoder) scalar(f *field) bool {
 
 // numeric translates a bare number or truth value. The caller checks what follows.
 func (d *decoder) numeric(f *field) bool {
-	bits, ok := d.numericBits(f.kind)
-	switch f.wireType {
-	case protowire.Fixed32Type:
-		d.out = protowire.AppendFixed32(d.out, uint32(bits))
-	case protowire.Fixed64Type:
-		d.out = protowire.AppendFixed64(d.out, bits)
-	default:
-		d.out = protowire.AppendVarint(d.out, bits)
-	}
-	return ok
-}
-
-func (d *decoder) numericBits(kind protoreflect.Kind) (uint64, bool) {
-	if kind == protoreflect.BoolKind {
-		if d.takeWord("true") {
-			return 1, true
-		}
-		return 0, d.takeWord("false")
+	if f.kind == protoreflect.BoolKind {
+		truth := d.takeWord("true")
+		d.out = append(d.out, byte(protowire.EncodeBool(truth)))
+		return truth || d.takeWord("false")
 	}
 	n := numberLen(d.text)
-	number := string(d.text[:n])
+	bits, ok := wirevalue.ParseNumber(f.kind, string(d.text[:n]))
 	d.text = d.text[n:]
-	size := 64
-	switch kind {
-	case protoreflect.FloatKind:
-		v, err := strconv.ParseFloat(number, 32)
-		return uint64(math.Float32bits(float32(v))), err == nil
-	case protoreflect.DoubleKind:
-		v, err := strconv.ParseFloat(number, 64)
-		return math.Float64bits(v), err == nil
-	case protoreflect.Uint32Kind, protoreflect.Fixed32Kind:
-		size = 32
-		fallthrough
-	case protoreflect.Uint64Kind, protoreflect.Fixed64Kind:
-		v, err := strconv.ParseUint(number, 10, size)
-		return v, err == nil
-	case protoreflect.Int32Kind, protoreflect.Sint32Kind, protoreflect.Sfixed32Kind, protoreflect.EnumKind:
-		size = 32
-	}
-	v, err := strconv.ParseInt(number, 10, size)
-	if kind == protoreflect.Sint32Kind || kind == protoreflect.Sint64Kind {
-		return protowire.EncodeZigZag(v), err == nil
-	}
-	return uint64(v), err == nil
+	d.out = wirevalue.AppendBits(d.out, f.wireType, bits)
+	return ok
 }
 
 func (d *decoder) special(t protoreflect.MessageType) bool {

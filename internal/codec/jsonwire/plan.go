@@ -5,6 +5,10 @@
 // It handles only the usual spellings and reports no errors. For anything else
 // it says no, and the caller asks protojson, which so remains the judge of what
 // is valid. Tests and a fuzz target hold the two to the same results.
+//
+// The load generator has a translator of its own, package payload, which takes
+// loose spellings, explains its errors and works on types that are not linked
+// in. The two share package wirevalue.
 package jsonwire
 
 import (
@@ -14,6 +18,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/godwit/godwit/internal/wirevalue"
 )
 
 // Beyond these, messages are left to protojson.
@@ -117,7 +123,7 @@ func specialPlan(md protoreflect.MessageDescriptor) *Plan {
 }
 
 func (c compiler) field(f *field, fd protoreflect.FieldDescriptor) bool {
-	*f = field{index: fd.Index(), kind: fd.Kind(), list: fd.IsList(), mapped: fd.IsMap(), wireType: wireTypeOf(fd.Kind())}
+	*f = field{index: fd.Index(), kind: fd.Kind(), list: fd.IsList(), mapped: fd.IsMap(), wireType: wirevalue.TypeOf(fd.Kind())}
 	f.tag = protowire.AppendTag(nil, fd.Number(), f.wireType)
 	switch f.kind {
 	case protoreflect.GroupKind:
@@ -149,16 +155,4 @@ func (c compiler) field(f *field, fd protoreflect.FieldDescriptor) bool {
 	jsonKey, ok := appendString(nil, []byte(fd.JSONName()))
 	f.jsonKey, f.protoKey = string(jsonKey)+":", `"`+fd.TextName()+`":`
 	return ok
-}
-
-func wireTypeOf(kind protoreflect.Kind) protowire.Type {
-	switch kind {
-	case protoreflect.FloatKind, protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind:
-		return protowire.Fixed32Type
-	case protoreflect.DoubleKind, protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind:
-		return protowire.Fixed64Type
-	case protoreflect.StringKind, protoreflect.BytesKind, protoreflect.MessageKind:
-		return protowire.BytesType
-	}
-	return protowire.VarintType
 }

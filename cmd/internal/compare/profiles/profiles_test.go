@@ -41,6 +41,7 @@ func TestSamplesGoToTheirLayer(t *testing.T) {
 		{"aeshashbody shop.price" + serve, Handler, "shop.price"},
 		{"go.uber.org/zap.Any" + serve, Handler, "go.uber.org/zap.Any"},
 		{"slices.Grow[go.shape.[]example.com/pb.M] type:.eq.example.com/pb.M" + serve, Framework, serve[1:]},
+		{godwit + "/internal/wirevalue.AppendBits" + serve, Codec, godwit + "/internal/wirevalue.AppendBits"},
 		{godwit + "/internal/codec/jsonwire.Marshal" + serve, Codec, godwit + "/internal/codec/jsonwire.Marshal"},
 		{"github.com/klauspost/compress/flate.(*compressor).write" + serve, Codec, "github.com/klauspost/compress/flate.(*compressor).write"},
 		{godwit + "/internal/transport/http1.Serve", Framework, godwit + "/internal/transport/http1.Serve"},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/godwit/godwit/cmd/internal/load/schema"
 	"github.com/godwit/godwit/cmd/internal/load/tree"
+	"github.com/godwit/godwit/internal/wirevalue"
 )
 
 // encoder turns protobuf JSON straight into the wire format. It exists beside
@@ -239,7 +240,7 @@ func (e *encoder) tagged(fd protoreflect.FieldDescriptor, n *tree.Node, omitZero
 		return err
 	}
 	before := len(e.out)
-	e.out = protowire.AppendTag(e.out, fd.Number(), wireType(fd.Kind()))
+	e.out = protowire.AppendTag(e.out, fd.Number(), wirevalue.TypeOf(fd.Kind()))
 	zero, err := e.scalar(fd, n)
 	if omitZero && err == nil && isNegativeZero(fd, e.out[before:]) {
 		e.warn("%s is a negative zero, which is sent as 0", excerpt(n))
@@ -251,18 +252,10 @@ func (e *encoder) tagged(fd protoreflect.FieldDescriptor, n *tree.Node, omitZero
 	return err
 }
 
-// open begins a length-delimited field, betting that its length fits one
-// byte, and returns where its content starts.
+// open begins a length-delimited field and returns where its content starts.
 func (e *encoder) open(number protowire.Number) int {
-	e.out = append(protowire.AppendTag(e.out, number, protowire.BytesType), 0)
-	return len(e.out)
+	e.out = protowire.AppendTag(e.out, number, protowire.BytesType)
+	return wirevalue.BeginLength(&e.out)
 }
 
-func (e *encoder) close(start int) {
-	length := uint64(len(e.out) - start)
-	if extra := protowire.SizeVarint(length) - 1; extra > 0 {
-		e.out = append(e.out, make([]byte, extra)...)
-		copy(e.out[start+extra:], e.out[start:])
-	}
-	protowire.AppendVarint(e.out[:start-1], length)
-}
+func (e *encoder) close(start int) { wirevalue.EndLength(&e.out, start) }

@@ -1,5 +1,13 @@
 // Package payload turns the data and metadata settings into what each call
 // sends. Whatever holds no template action is encoded once.
+//
+// Its encoder shares the writing of single values, package wirevalue, with the
+// library's jsonwire. The two walk a message separately because their jobs
+// differ. That one reads strict JSON in one pass, for types linked into the
+// program, and leaves the rest to protojson. This one reads a tree that may come
+// from YAML or a spreadsheet, for types known only at run time. It takes ghz's
+// loose spellings, of the well-known types too, sends the bytes that ghz sends,
+// and names the line and field of a mistake.
 package payload
 
 import (

@@ -12,19 +12,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/godwit/godwit/cmd/internal/load/tree"
+	"github.com/godwit/godwit/internal/wirevalue"
 )
-
-func wireType(kind protoreflect.Kind) protowire.Type {
-	switch kind {
-	case protoreflect.StringKind, protoreflect.BytesKind:
-		return protowire.BytesType
-	case protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind, protoreflect.FloatKind:
-		return protowire.Fixed32Type
-	case protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind, protoreflect.DoubleKind:
-		return protowire.Fixed64Type
-	}
-	return protowire.VarintType
-}
 
 // scalar appends a value that is not a message, without a tag, and reports
 // whether it is its type's zero, for which null stands.
@@ -62,14 +51,7 @@ func (e *encoder) scalar(fd protoreflect.FieldDescriptor, n *tree.Node) (zero bo
 	case !ok:
 		return false, fault(n, "%s is not a valid %s", excerpt(n), kind)
 	}
-	switch wireType(kind) {
-	case protowire.Fixed32Type:
-		e.out = protowire.AppendFixed32(e.out, uint32(bits))
-	case protowire.Fixed64Type:
-		e.out = protowire.AppendFixed64(e.out, bits)
-	default:
-		e.out = protowire.AppendVarint(e.out, bits)
-	}
+	e.out = wirevalue.AppendBits(e.out, wirevalue.TypeOf(kind), bits)
 	return bits == 0, nil
 }
 
@@ -99,51 +81,23 @@ func numericBits(fd protoreflect.FieldDescriptor, n *tree.Node) (uint64, bool) {
 		old := n.AsYAML11()
 		n = &old
 	}
-	switch fd.Kind() {
+	kind := fd.Kind()
+	switch kind {
 	case protoreflect.BoolKind:
 		return protowire.EncodeBool(n.Text == "true"), n.Text == "true" || n.Text == "false"
 	case protoreflect.EnumKind:
 		if value := fd.Enum().Values().ByName(protoreflect.Name(n.Text)); value != nil {
 			return uint64(value.Number()), true
 		}
-		return signed(n.Text, 32)
-	case protoreflect.Int32Kind, protoreflect.Sfixed32Kind:
-		return signed(n.Text, 32)
-	case protoreflect.Int64Kind, protoreflect.Sfixed64Kind:
-		return signed(n.Text, 64)
-	case protoreflect.Sint32Kind:
-		v, ok := signed(n.Text, 32)
-		return protowire.EncodeZigZag(int64(v)), ok
-	case protoreflect.Sint64Kind:
-		v, ok := signed(n.Text, 64)
-		return protowire.EncodeZigZag(int64(v)), ok
-	case protoreflect.Uint32Kind, protoreflect.Fixed32Kind:
-		return unsigned(n.Text, 32)
-	case protoreflect.Uint64Kind, protoreflect.Fixed64Kind:
-		return unsigned(n.Text, 64)
-	case protoreflect.FloatKind:
-		f, err := strconv.ParseFloat(n.Text, 32)
-		return uint64(math.Float32bits(float32(f))), err == nil
-	default:
-		f, err := strconv.ParseFloat(n.Text, 64)
-		return math.Float64bits(f), err == nil
 	}
-}
-
-func signed(text string, size int) (uint64, bool) {
-	v, err := strconv.ParseInt(text, 10, size)
-	if err != nil {
-		v, err = strconv.ParseInt(plainInteger(text), 10, size)
+	bits, ok := wirevalue.ParseNumber(kind, n.Text)
+	if ok {
+		return bits, true
 	}
-	return uint64(v), err == nil
-}
-
-func unsigned(text string, size int) (uint64, bool) {
-	v, err := strconv.ParseUint(text, 10, size)
-	if err != nil {
-		v, err = strconv.ParseUint(plainInteger(text), 10, size)
+	if whole := plainInteger(n.Text); whole != "" {
+		return wirevalue.ParseNumber(kind, whole)
 	}
-	return v, err == nil
+	return bits, false
 }
 
 // plainInteger rewrites 1e3 or 1000.0 as 1000, exactly, and anything that is

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/godwit/godwit/cmd/internal/load/tree"
+	"github.com/godwit/godwit/internal/wirevalue"
 )
 
 // form is how protobuf JSON spells a message type.
@@ -54,7 +55,7 @@ func formOf(md protoreflect.MessageDescriptor) form {
 // wrapped appends the value of a wrapper. ghz reads a number in quotes there
 // as JSON once more, so it may have spaces around it or be null.
 func (e *encoder) wrapped(fd protoreflect.FieldDescriptor, n *tree.Node) *fieldError {
-	isNumber := wireType(fd.Kind()) != protowire.BytesType && fd.Kind() != protoreflect.BoolKind
+	isNumber := wirevalue.TypeOf(fd.Kind()) != protowire.BytesType && fd.Kind() != protoreflect.BoolKind
 	if !isNumber || n.Kind != tree.String {
 		return e.field(fd, n)
 	}
