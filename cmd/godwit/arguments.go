@@ -16,6 +16,10 @@ import (
 // maxArgumentFiles stops a file of arguments that names itself.
 const maxArgumentFiles = 100
 
+// freeTextFlags take any text, so their value is never a file of arguments:
+// --name @bench must not depend on whether something called bench exists.
+var freeTextFlags = []string{"name", "output", "debug"}
+
 // expandArguments replaces each @FILE with the lines of that file, as ghz does,
 // for the commands that take its flags.
 func expandArguments(root *cobra.Command, args []string) ([]string, error) {
@@ -34,6 +38,10 @@ func expandArguments(root *cobra.Command, args []string) ([]string, error) {
 			continue
 		}
 		flag := awaitingValue(cmd.Flags(), args[i-1])
+		if flag != nil && slices.Contains(freeTextFlags, flag.Name) {
+			i++
+			continue
+		}
 		text, err := textfile.Read(path)
 		switch {
 		case flag != nil && flag.Name == "data" && err == nil:
@@ -44,7 +52,7 @@ func expandArguments(root *cobra.Command, args []string) ([]string, error) {
 				continue
 			}
 		case flag != nil && flag.Name != "data" && errors.Is(err, fs.ErrNotExist):
-			i++ // a value that only begins with @, such as --name @home
+			i++ // a value that only begins with @, such as -D @home.json
 			continue
 		case err != nil:
 			return nil, fmt.Errorf("reading arguments from %s: %w", args[i], err)
