@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -69,4 +70,22 @@ func TestEveryFlagIsInTheManual(t *testing.T) {
 			t.Errorf("docs/broker.md does not describe --%s", flag.Name)
 		}
 	})
+}
+
+// Deployments that were written for the first release must go on working.
+func TestTheFirstReleasesSettingsRemain(t *testing.T) {
+	released, err := os.ReadFile("testdata/first-release-flags.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	today := map[string]bool{}
+	NewCommand(Godwit).Flags().VisitAll(func(flag *pflag.Flag) {
+		today[fmt.Sprintf("--%s %s %s %s", flag.Name, variable(flag.Name), flag.Value.Type(), cmp.Or(flag.DefValue, "."))] = true
+	})
+	for line := range strings.Lines(string(released)) {
+		line = strings.TrimSpace(line)
+		if !strings.HasPrefix(line, "#") && !today[line] {
+			t.Errorf("gone or changed: %s", line)
+		}
+	}
 }
