@@ -131,6 +131,25 @@ func TestOpensTheSavedSample(t *testing.T) {
 	}
 }
 
+func TestOpensTheSavedTalliesOfReplies(t *testing.T) {
+	run, err := Load("testdata/v1-replies.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	stream := run.Scenario("stream").Entry("echo")
+	wantStreams := Streams{Alike: true, Count: 291, Messages: 873}
+	wantText := Field{Present: 90, Value: "502b4208947fc0ad", Same: 90}
+	if got := stream.Replies; got.Read != 90 || got.Streams != wantStreams || got.Fields["text"] != wantText {
+		t.Errorf("the stream's replies are %+v", got)
+	}
+	if got := stream.Rounds[0].Disturbance; got < 0.95 || got > 0.96 {
+		t.Errorf("the disturbance is %v", got)
+	}
+	if got := run.Scenario("steps").Entry("echo").StepReplies["visit/Get"]; !got.Alike || got.Empty != 54 {
+		t.Errorf("the step's replies are %+v", got)
+	}
+}
+
 func TestRefusesOtherFiles(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"version": 2, "scenarios": 7}`:      "version 2",

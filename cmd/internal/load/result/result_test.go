@@ -72,6 +72,24 @@ func TestSavedScenariosOpenAndMerge(t *testing.T) {
 	loadtest.WantError(t, err, "b: its scenarios or their steps differ from those of a")
 }
 
+func TestSavedStallOpens(t *testing.T) {
+	r, err := Read("testdata/v1-stall.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want := []Stall{{At: 1002302778, Length: 2008733282}}; !slices.Equal(r.Stalls, want) {
+		t.Errorf("the stalls are %v, want %v", r.Stalls, want)
+	}
+	for name, latency := range map[string]*Latency{
+		"cut-off calls": r.CutOffLatency, "failed calls": r.FailedLatency,
+		"a step's cut-off calls": r.Steps[0].CutOffLatency, "a step's failed calls": r.Steps[0].FailedLatency,
+	} {
+		if latency == nil || latency.Histogram.count() != 2 || latency.Percentile(50) != latency.P50 {
+			t.Errorf("the latency of %s is %+v", name, latency)
+		}
+	}
+}
+
 func TestGhzResultOpens(t *testing.T) {
 	r, err := Read("testdata/ghz-v0.93.json")
 	if err != nil {
