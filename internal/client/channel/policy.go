@@ -130,17 +130,3 @@ func (p *policy) ResolveNow(resolver.ResolveNowOptions) { p.session.resolveNow()
 func (p *policy) Target() string { return p.session.ch.target }
 
 func (p *policy) MetricsRecorder() estats.MetricsRecorder { return p.session.ch.metricsRecorder() }
-
-// metricsRecorder returns where the metrics of resolvers and balancers go: to a
-// stock client's list, or else to the first stats handler that records them.
-func (ch *Channel) metricsRecorder() estats.MetricsRecorder {
-	if ch.cfg.Metrics != nil {
-		return ch.cfg.Metrics
-	}
-	for _, handler := range ch.cfg.Stats {
-		if recorder, ok := handler.(estats.MetricsRecorder); ok {
-			return recorder
-		}
-	}
-	return estats.UnimplementedMetricsRecorder{}
-}
