@@ -308,7 +308,7 @@ var optionScenarios = []scenario{
 	{name: "registered compressor", client: callUnary(hello, grpc.UseCompressor(reverser{}.Name()))},
 	{name: "handler turns compression on", client: callUnary(sized(1000)), unary: compressWith(gzip.Name)},
 	{name: "handler chooses a registered compressor", client: callUnary(hello), unary: compressWith(reverser{}.Name())},
-	{name: "handler turns compression off", client: callUnary(sized(1000), useGzip), unary: compressWith(encoding.Identity), differs: []string{"call identity map", "call  map"}},
+	{name: "handler turns compression off", client: callUnary(sized(1000), useGzip), unary: compressWith(encoding.Identity)},
 	{name: "handler names an unknown compressor", client: callUnary(hello), unary: compressWith("lz99")},
 	{name: "grpc-go's compressor functions", client: callUnary(sized(1000)), unary: func(ctx context.Context, p *play, request *message) (*message, error) {
 		names, err := grpc.ClientSupportedCompressors(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/stats"
 
@@ -110,7 +111,7 @@ func (c *serverCall) statsSent(reply *protocol.Reply, out outgoing, compressedLe
 	}
 	trailersOnly := reply.End && reply.Message == nil && len(reply.Header) == 0
 	if reply.Start && !trailersOnly {
-		c.emit(&stats.OutHeader{Header: orEmpty(reply.Header), Compression: reply.Compression})
+		c.emit(&stats.OutHeader{Header: orEmpty(reply.Header), Compression: c.reportedCompression(reply)})
 	}
 	if reply.Message != nil {
 		c.emit(&stats.OutPayload{
@@ -124,6 +125,16 @@ func (c *serverCall) statsSent(reply *protocol.Reply, out outgoing, compressedLe
 	if reply.End {
 		c.emit(&stats.OutTrailer{Trailer: orEmpty(reply.Trailer)})
 	}
+}
+
+// reportedCompression is "identity" if the handler asked for none, as in grpc-go.
+func (c *serverCall) reportedCompression(first *protocol.Reply) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if first.Compression == "" && c.extras != nil && c.extras.chosen {
+		return encoding.Identity
+	}
+	return first.Compression
 }
 
 // orEmpty needs no copy: the call has no more use for metadata that it has sent.
