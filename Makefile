@@ -61,7 +61,7 @@ broker-faults: ## Send MESSAGES (100000) through each broker and a RabbitMQ clus
 
 .PHONY: soak
 soak: ## Run mixed, faulty traffic for SOAKTIME (20m), with freed buffers poisoned
-	go test $(TESTFLAGS) -tags godwit_poison -count 1 -timeout 0 -v -run '^TestSoak$$' ./internal/soak -soak.time $(SOAKTIME) -soak.seed $(SEED)
+	go test $(TESTFLAGS) -tags godwit_poison -count 1 -timeout 0 -v -run '^TestSoak$$' ./internal/test/soak -soak.time $(SOAKTIME) -soak.seed $(SEED)
 
 .PHONY: fuzz
 fuzz: ## Run every fuzz target for FUZZTIME (10s); FUZZ=regexp picks some

@@ -35,7 +35,7 @@ var importRules = []importRule{
 	{
 		reason: "the library links none of the tools",
 		from:   []string{"."},
-		deny:   []string{"./cmd", "./internal/arkepb", "./internal/demo", "testing"},
+		deny:   []string{"./cmd", "./internal/arkepb", "./internal/demo", "./internal/test", "testing"},
 	},
 	{
 		reason: "only package rest links REST",

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/browsertest"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/browsertest"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 func TestBrowser(t *testing.T) {

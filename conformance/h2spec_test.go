@@ -17,7 +17,7 @@ import (
 	"github.com/summerwind/h2spec/spec"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 // h2specPage gives the suite the response it needs for its flow-control cases:

@@ -19,7 +19,7 @@ import (
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/echopb"
-	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 // These tests hold the migration guides to what they say.

@@ -24,8 +24,8 @@ import (
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/echopb"
-	"github.com/godwit/godwit/internal/h2test"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/h2test"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 const failureText = "100% gone ☃"

@@ -19,10 +19,10 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/debugpage"
-	"github.com/godwit/godwit/internal/browsertest"
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/echopb"
-	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/browsertest"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 func serve(t *testing.T) (_ *godwit.Server, address string) {

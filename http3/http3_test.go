@@ -22,7 +22,7 @@ import (
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/http3"
 	"github.com/godwit/godwit/internal/demo/echopb"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 // describe reports the peer in a trailer, and refuses the text "refuse".

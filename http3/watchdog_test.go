@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/internal/demo/echopb"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 // These tests spend their time waiting, so their cases run side by side however few

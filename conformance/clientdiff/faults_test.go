@@ -6,7 +6,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/godwit/godwit/internal/faultyserver"
+	"github.com/godwit/godwit/internal/test/faultyserver"
 )
 
 // stockCodes are the faults to which grpc-go gives another code than the Connect

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 // These are only names in requests: every connection goes to the test's own site.

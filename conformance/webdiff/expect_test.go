@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/net/http2"
 
-	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 // A posting is a web request that is written out by hand.

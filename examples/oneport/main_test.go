@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/godwit/godwit/examples/hello/hellopb"
-	"github.com/godwit/godwit/internal/browsertest"
+	"github.com/godwit/godwit/internal/test/browsertest"
 )
 
 func start(t *testing.T) string {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/godwit/godwit/cmd/internal/broker/daemon"
 	"github.com/godwit/godwit/internal/arkepb"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 // runParked runs "godwit-broker parked" against the fixture's proxy and broker.

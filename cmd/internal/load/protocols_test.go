@@ -17,7 +17,7 @@ import (
 	"github.com/godwit/godwit/cmd/internal/load/probe"
 	"github.com/godwit/godwit/http3"
 	"github.com/godwit/godwit/internal/demo"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 // everyProtocol serves the demo services on TCP and on QUIC, and remembers the

@@ -19,7 +19,7 @@ import (
 
 	"github.com/godwit/godwit/cmd/internal/load/loadtest"
 	"github.com/godwit/godwit/internal/demo/echopb"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 func TestBadInputSendsNoLoad(t *testing.T) {

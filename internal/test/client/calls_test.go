@@ -30,7 +30,7 @@ import (
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo/echopb"
 	"github.com/godwit/godwit/internal/test/fixture"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 // allKinds makes a call of each kind with messages of a size.

@@ -19,8 +19,8 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo"
-	"github.com/godwit/godwit/internal/h2test"
 	"github.com/godwit/godwit/internal/test/fixture"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 // childVariable names the function of children that the test binary runs in place of its tests.

@@ -24,7 +24,7 @@ import (
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/test/fixture"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 // A trail records the order in which interceptors ran.

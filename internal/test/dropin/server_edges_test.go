@@ -29,8 +29,8 @@ import (
 	"github.com/godwit/godwit/http3"
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/echopb"
-	"github.com/godwit/godwit/internal/h2test"
 	"github.com/godwit/godwit/internal/test/fixture"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 // A serverSetup is what both grpc-go's and the native API can be given.

@@ -22,9 +22,9 @@ import (
 	"google.golang.org/grpc/tap"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/godwit/godwit/internal/h2test"
 	"github.com/godwit/godwit/internal/test/fixture"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/h2test"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 func TestServerCredentialsAreKept(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/stats"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 // An Engine is how a client or a server is made.

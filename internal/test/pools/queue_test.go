@@ -14,7 +14,7 @@ import (
 	"github.com/godwit/godwit/http3"
 	"github.com/godwit/godwit/internal/demo/echopb"
 	"github.com/godwit/godwit/internal/test/fixture"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 // queues return a client on which every further call waits, each in another place.

@@ -19,7 +19,7 @@ import (
 	"github.com/godwit/godwit/internal/protocol/twirp"
 	"github.com/godwit/godwit/internal/stream"
 	"github.com/godwit/godwit/internal/test/fixture"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 	"github.com/godwit/godwit/internal/transport/h2"
 	"github.com/godwit/godwit/internal/transport/httpclient"
 	"github.com/godwit/godwit/internal/transport/lean"

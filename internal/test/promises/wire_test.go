@@ -11,8 +11,8 @@ import (
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo"
 	"github.com/godwit/godwit/internal/demo/echopb"
-	"github.com/godwit/godwit/internal/h2test"
 	"github.com/godwit/godwit/internal/test/fixture"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 func echoServer(t *testing.T, options ...godwit.ServerOption) (*godwit.Server, string) {

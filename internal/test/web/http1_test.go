@@ -18,7 +18,7 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/test/fixture"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 const rawCall = rawUnary + "\r\n" + `{"text":"hi"}`

@@ -10,9 +10,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 
-	"github.com/godwit/godwit/internal/faultyserver"
-	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/faultyserver"
 	"github.com/godwit/godwit/internal/test/fixture"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 // These tests face Godwit's client with a scripted server.

@@ -17,9 +17,9 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo/echopb"
-	"github.com/godwit/godwit/internal/h2test"
 	"github.com/godwit/godwit/internal/test/fixture"
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/h2test"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 // watchPeers reports the peer of every unary call.

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/h2test"
 	"github.com/godwit/godwit/internal/test/fixture"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 // smallWindows fixes both windows at the protocol's initial size, so that

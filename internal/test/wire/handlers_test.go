@@ -21,8 +21,8 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo/echopb"
-	"github.com/godwit/godwit/internal/h2test"
 	"github.com/godwit/godwit/internal/test/fixture"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 // logLines delivers each record of a logger.

@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit"
-	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 // mirror sends the request's x-mirror metadata back as a header.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo"
-	"github.com/godwit/godwit/internal/h2test"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 // inFakeTime runs a test on a clock that moves only when everything waits,

@@ -14,7 +14,7 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/demo/echopb"
-	"github.com/godwit/godwit/internal/faultyserver"
+	"github.com/godwit/godwit/internal/test/faultyserver"
 	"github.com/godwit/godwit/internal/test/fixture"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/internal/codec/vtpb"
-	"github.com/godwit/godwit/internal/h2test"
 	"github.com/godwit/godwit/internal/test/fixture"
+	"github.com/godwit/godwit/internal/test/h2test"
 )
 
 type nodeServer struct {

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/godwit/godwit/internal/testcert"
+	"github.com/godwit/godwit/internal/test/testcert"
 )
 
 func must(t *testing.T, err error) {

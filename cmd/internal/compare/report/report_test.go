@@ -16,7 +16,7 @@ import (
 
 	"github.com/godwit/godwit/cmd/internal/compare/profiles"
 	"github.com/godwit/godwit/cmd/internal/compare/result"
-	"github.com/godwit/godwit/internal/browsertest"
+	"github.com/godwit/godwit/internal/test/browsertest"
 )
 
 // hostile would run, or break a table, in any form that did not escape it.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/godwit/godwit/cmd/internal/load/loadtest"
 	"github.com/godwit/godwit/cmd/internal/load/result"
-	"github.com/godwit/godwit/internal/browsertest"
+	"github.com/godwit/godwit/internal/test/browsertest"
 )
 
 // inspector frames the report, which allows no script of its own, and writes
