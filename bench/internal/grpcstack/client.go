@@ -14,14 +14,14 @@ import (
 	"github.com/godwit/godwit/cmd/bench/internal/gen/pb"
 )
 
-// Conn is a client connection of either stack.
-type Conn interface {
+// ClientConn is a client connection of either stack.
+type ClientConn interface {
 	grpc.ClientConnInterface
 	io.Closer
 }
 
 // NewClient puts the generated stubs on a connection.
-func NewClient(conn Conn) contestant.Client {
+func NewClient(conn ClientConn) contestant.Client {
 	echo, flex := grpcpb.NewEchoClient(conn), grpcpb.NewFlexServiceClient(conn)
 	return contestant.Client{
 		Echo: func(ctx context.Context, request *pb.Message) (*pb.Message, error) {

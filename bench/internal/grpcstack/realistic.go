@@ -63,7 +63,7 @@ func (collector) Export(_ context.Context, batch *collectorpb.ExportTraceService
 	return new(collectorpb.ExportTraceServiceResponse), nil
 }
 
-func lister(conn Conn) func(context.Context) error {
+func lister(conn ClientConn) func(context.Context) error {
 	client := shoppb.NewOrdersClient(conn)
 	request := new(shoppb.ListRequest)
 	return func(ctx context.Context) error {

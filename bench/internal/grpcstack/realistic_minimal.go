@@ -12,4 +12,4 @@ import (
 
 func registerRealistic(grpc.ServiceRegistrar) {}
 
-func lister(Conn) func(context.Context) error { return nil }
+func lister(ClientConn) func(context.Context) error { return nil }

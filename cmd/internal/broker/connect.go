@@ -102,7 +102,7 @@ func (s *session) sameAccount(other *session) bool {
 }
 
 // dialPatiently tries again while the broker is unavailable.
-func (s *session) dialPatiently(ctx context.Context) (provider.Conn, error) {
+func (s *session) dialPatiently(ctx context.Context) (provider.BrokerConn, error) {
 	config := &s.proxy.config
 	conn, err := s.dial(ctx)
 	for attempt := 1; attempt < config.ConnectAttempts && status.Code(err) == codes.Unavailable; attempt++ {

@@ -114,7 +114,7 @@ func (c *consumeCall) subscribe(src *arkepb.Source) (err error) {
 	if src.GetDeclareOnly() {
 		if err == nil {
 			// Not the call's context: such clients often leave at once.
-			err = c.setUp(c.session.ctx, func(ctx context.Context, conn provider.Conn) error { return conn.Declare(ctx, c.source) })
+			err = c.setUp(c.session.ctx, func(ctx context.Context, conn provider.BrokerConn) error { return conn.Declare(ctx, c.source) })
 		}
 		response := &arkepb.DeclareOnlyResponse{Success: err == nil, Error: wireError(err)}
 		return c.stream.Send(&arkepb.ConsumeResponse{Resp: &arkepb.ConsumeResponse_DeclareOnlyResponse{DeclareOnlyResponse: response}})
@@ -130,7 +130,7 @@ func (c *consumeCall) subscribe(src *arkepb.Source) (err error) {
 		open = c.openStream
 	}
 	var source feed
-	err = c.setUp(c.stream.Context(), func(ctx context.Context, conn provider.Conn) (err error) {
+	err = c.setUp(c.stream.Context(), func(ctx context.Context, conn provider.BrokerConn) (err error) {
 		if err = conn.Declare(ctx, c.source); err == nil {
 			source, err = open(ctx, conn)
 		}
@@ -143,13 +143,13 @@ func (c *consumeCall) subscribe(src *arkepb.Source) (err error) {
 }
 
 // setUp runs a setup step, waiting a while for a broker that is away.
-func (c *consumeCall) setUp(ctx context.Context, step func(context.Context, provider.Conn) error) error {
+func (c *consumeCall) setUp(ctx context.Context, step func(context.Context, provider.BrokerConn) error) error {
 	span := c.proxy.startSpan(c.stream.Context(), subscribeSpan, c.source.Name, nil)
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
 	patience, giveUp := context.WithTimeout(ctx, brokerWait)
 	defer giveUp()
-	err := c.session.persist(patience, func(conn provider.Conn) error { return step(ctx, conn) })
+	err := c.session.persist(patience, func(conn provider.BrokerConn) error { return step(ctx, conn) })
 	endSpan(span, err)
 	return err
 }

@@ -67,7 +67,7 @@ func (parkedService) Replay(ctx context.Context, request *parkedpb.ReplayRequest
 
 // reachQueue returns the caller's session and connection, and the broker's name
 // for the queue.
-func reachQueue(ctx context.Context, queue *parkedpb.Queue) (*session, provider.Conn, string, error) {
+func reachQueue(ctx context.Context, queue *parkedpb.Queue) (*session, provider.BrokerConn, string, error) {
 	s, err := sessionOf(ctx)
 	if err != nil {
 		return nil, nil, "", err

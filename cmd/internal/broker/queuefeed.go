@@ -14,7 +14,7 @@ type queueFeed struct {
 	subscription provider.Subscription
 }
 
-func (c *consumeCall) openQueue(ctx context.Context, conn provider.Conn) (feed, error) {
+func (c *consumeCall) openQueue(ctx context.Context, conn provider.BrokerConn) (feed, error) {
 	subscription, err := conn.Subscribe(ctx, c.source)
 	return &queueFeed{call: c, subscription: subscription}, err
 }

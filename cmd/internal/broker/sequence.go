@@ -39,7 +39,7 @@ type sequence struct {
 // A gap is the ids from first to last, both included.
 type gap struct{ first, last int64 }
 
-func (s *sequence) append(ctx context.Context, conn provider.Conn, message *arkepb.Message) error {
+func (s *sequence) append(ctx context.Context, conn provider.BrokerConn, message *arkepb.Message) error {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
@@ -71,7 +71,7 @@ func (s *sequence) append(ctx context.Context, conn provider.Conn, message *arke
 }
 
 // appendLate stores a message that was overtaken, and passes over a repeat.
-func (s *sequence) appendLate(ctx context.Context, conn provider.Conn, message *arkepb.Message) error {
+func (s *sequence) appendLate(ctx context.Context, conn provider.BrokerConn, message *arkepb.Message) error {
 	id := message.GetPublishId()
 	i := slices.IndexFunc(s.gaps, func(g gap) bool { return g.first <= id && id <= g.last })
 	if i < 0 {
@@ -111,7 +111,7 @@ type sequences struct {
 }
 
 // append writes a message that has a publish_id to its stream.
-func (s *sequences) append(ctx context.Context, conn provider.Conn, message *arkepb.Message) error {
+func (s *sequences) append(ctx context.Context, conn provider.BrokerConn, message *arkepb.Message) error {
 	borrowed := s.borrow(sequenceKey{message.GetAddress().GetName(), message.GetPublisherName()})
 	defer func() {
 		s.mu.Lock()

@@ -52,7 +52,7 @@ type session struct {
 
 	mu sync.Mutex
 	// conn is nil while redialling; restored is closed when that ends.
-	conn     provider.Conn
+	conn     provider.BrokerConn
 	restored chan struct{}
 	// refusal is set while the broker turns the redials' credentials down.
 	refusal error
@@ -63,13 +63,13 @@ type session struct {
 	unsettled map[string]unsettled
 }
 
-func (s *session) dial(ctx context.Context) (provider.Conn, error) {
+func (s *session) dial(ctx context.Context) (provider.BrokerConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	return s.broker.Dial(ctx, s.endpoint)
 }
 
-func (s *session) start(transport context.Context, conn provider.Conn) {
+func (s *session) start(transport context.Context, conn provider.BrokerConn) {
 	s.ctx, s.cancel = context.WithCancelCause(transport)
 	s.closed = make(chan struct{})
 	s.conn = conn
@@ -88,7 +88,7 @@ func (s *session) start(transport context.Context, conn provider.Conn) {
 
 // outlive closes conn when it is lost and returns its successor, or when the
 // session ends and returns nil.
-func (s *session) outlive(conn provider.Conn) provider.Conn {
+func (s *session) outlive(conn provider.BrokerConn) provider.BrokerConn {
 	select {
 	case <-s.ctx.Done():
 		// Closing the connection frees a feed that is stuck on the broker.
@@ -165,7 +165,7 @@ func (s *session) ended() error {
 }
 
 // current returns the broker connection without waiting for one.
-func (s *session) current() (provider.Conn, error) {
+func (s *session) current() (provider.BrokerConn, error) {
 	s.mu.Lock()
 	conn, refusal := s.conn, s.refusal
 	s.mu.Unlock()
@@ -182,7 +182,7 @@ func (s *session) current() (provider.Conn, error) {
 
 // persist runs try on the broker connection until it succeeds, fails for a
 // reason that waiting cannot cure, or patience ends.
-func (s *session) persist(patience context.Context, try func(provider.Conn) error) error {
+func (s *session) persist(patience context.Context, try func(provider.BrokerConn) error) error {
 	for {
 		conn, err := s.current()
 		if err == nil {

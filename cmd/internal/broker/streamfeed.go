@@ -56,7 +56,7 @@ type heldEntry struct {
 	notice *arkepb.Error
 }
 
-func (c *consumeCall) openStream(ctx context.Context, conn provider.Conn) (feed, error) {
+func (c *consumeCall) openStream(ctx context.Context, conn provider.BrokerConn) (feed, error) {
 	from, err := startOffset(ctx, conn, c.source)
 	if err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func (c *consumeCall) openStream(ctx context.Context, conn provider.Conn) (feed,
 
 // startOffset makes the start absolute. A reader that reconnected with "next"
 // would skip whatever was published while it was away.
-func startOffset(ctx context.Context, conn provider.Conn, source *provider.Source) (int64, error) {
+func startOffset(ctx context.Context, conn provider.BrokerConn, source *provider.Source) (int64, error) {
 	if source.SingleActive || source.Start.From == provider.FromOffset {
 		return source.Start.Offset, nil
 	}
@@ -161,7 +161,7 @@ func (f *streamFeed) read(ctx context.Context, fresh chan<- *heldEntry) error {
 		if !sleep(ctx, between(minRedialPause, maxRedialPause)) {
 			return provider.ContextError(ctx)
 		}
-		err = f.call.session.persist(ctx, func(conn provider.Conn) (err error) {
+		err = f.call.session.persist(ctx, func(conn provider.BrokerConn) (err error) {
 			reader, err = conn.Read(ctx, f.call.source, f.next)
 			return err
 		})

@@ -110,7 +110,7 @@ func (d dialer) Dial(network, address string) (net.Conn, error) {
 }
 
 // Dial implements provider.Provider.
-func (p *Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.Conn, error) {
+func (p *Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.BrokerConn, error) {
 	alive, lost := context.WithCancel(context.Background())
 	c := &conn{provider: p, endpoint: e, replicas: p.Replicas, ctx: alive, routes: make(map[routeKey]*cachedAddress), owners: make(map[string]string)}
 	options := []nats.Option{

@@ -19,7 +19,7 @@ const (
 
 // ParkedMessage is a message that was set aside because it could not be delivered.
 type ParkedMessage struct {
-	// ID names the message to Conn.Replay. It is printable ASCII, and stays the
+	// ID names the message to BrokerConn.Replay. It is printable ASCII, and stays the
 	// same for as long as the message is parked.
 	ID     string
 	Reason string

@@ -74,12 +74,12 @@ type Provider interface {
 	// Complete fills in the endpoint's default ports and returns every port
 	// that a connection will dial on its host.
 	Complete(*Endpoint) ([]int, error)
-	Dial(context.Context, *Endpoint) (Conn, error)
+	Dial(context.Context, *Endpoint) (BrokerConn, error)
 }
 
-// A Conn is one broker connection, safe for concurrent use. It never redials:
+// A BrokerConn is one broker connection, safe for concurrent use. It never redials:
 // everything it has cached dies with it, and the proxy dials another.
-type Conn interface {
+type BrokerConn interface {
 	// Publish hands a message to its address, blocking while the broker pushes
 	// back. Messages from one goroutine keep their order.
 	Publish(context.Context, *arkepb.Message) (Confirmation, error)
@@ -167,7 +167,7 @@ type Settler interface {
 	Reject(context.Context) error
 	// Retry redelivers after a delay. If it fails, the message is requeued.
 	Retry(ctx context.Context, seconds int32) error
-	// Park moves the message to where Conn.Parked finds it, with confirmation.
+	// Park moves the message to where BrokerConn.Parked finds it, with confirmation.
 	// If it fails, the message is requeued.
 	Park(ctx context.Context, reason string) error
 }

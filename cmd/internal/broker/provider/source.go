@@ -70,7 +70,7 @@ type Source struct {
 	Reader string
 	Start  Start
 	// Incarnation belongs to the provider. The proxy passes the same Source to
-	// every Conn.Read of one call, one at a time and across connections, so the
+	// every BrokerConn.Read of one call, one at a time and across connections, so the
 	// first can note here which stream it read and later ones can check that.
 	Incarnation string
 }

@@ -84,7 +84,7 @@ type conn struct {
 }
 
 // Dial implements provider.Provider.
-func (p *Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.Conn, error) {
+func (p *Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.BrokerConn, error) {
 	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", e.HostPort(e.Port))
 	if err != nil {
 		return nil, status.Errorf(codes.Unavailable, "cannot reach RabbitMQ: %v", err)
