@@ -14,6 +14,7 @@ import (
 	"github.com/godwit/godwit/cmd/internal/load/result"
 	"github.com/godwit/godwit/cmd/internal/load/textfile"
 	"github.com/godwit/godwit/cmd/internal/load/threshold"
+	"github.com/godwit/godwit/cmd/internal/printable"
 )
 
 func newReportCommand() *cobra.Command {
@@ -142,7 +143,7 @@ func reportStream(cmd *cobra.Command, path string) io.Writer {
 
 func printWarnings(cmd *cobra.Command, warnings []string) {
 	for _, warning := range warnings {
-		cmd.PrintErrln("warning:", report.Printable(warning))
+		cmd.PrintErrln("warning:", printable.Escape(warning))
 	}
 }
 

@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"html"
 	"strings"
-	"unicode"
 	"unicode/utf8"
+
+	"github.com/godwit/godwit/cmd/internal/printable"
 )
 
 // Width is the width of every chart.
@@ -66,14 +67,7 @@ func NewCanvas(title string) *Canvas {
 }
 
 // escape also replaces control characters, most of which XML forbids.
-func escape(text string) string {
-	return html.EscapeString(strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text))
-}
+func escape(text string) string { return html.EscapeString(printable.OneLine(text)) }
 
 func textWidth(text string) float64 { return charWidth * float64(utf8.RuneCountInString(text)) }
 

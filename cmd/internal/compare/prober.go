@@ -2,7 +2,6 @@ package compare
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"time"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/godwit/godwit/cmd/internal/compare/replies"
 	"github.com/godwit/godwit/cmd/internal/compare/result"
+	"github.com/godwit/godwit/cmd/internal/load/payload"
 )
 
 // A prober's calls are not counted, so they must be too few to show in the
@@ -64,8 +64,8 @@ func (p *prober) first(ctx context.Context) error {
 		return fmt.Errorf("the reply is not a %s: %w", p.request.method.Output().FullName(), err)
 	}
 	p.watch.Observe(message)
-	wire, err := proto.MarshalOptions{Deterministic: true}.Marshal(reply)
-	p.replySize, p.digest = size, fmt.Sprintf("%x", sha256.Sum256(wire))
+	p.replySize = size
+	p.digest, _, err = payload.Digest(reply)
 	return err
 }
 

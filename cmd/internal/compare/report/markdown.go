@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/godwit/godwit/cmd/internal/compare/result"
+	"github.com/godwit/godwit/cmd/internal/printable"
 )
 
 const howToRead = "Figures are medians over interleaved rounds. ± is the 95% confidence interval, or the whole range " +
@@ -17,7 +18,7 @@ func markdown(text string) string { return markdownEscapes.Replace(Printable(tex
 
 // emphasize stands in for colour, which Markdown lacks.
 func emphasize(p phrase) string {
-	text := markdownEscapes.Replace(oneLine(p.Text))
+	text := markdownEscapes.Replace(printable.OneLine(p.Text))
 	if p.Tone == neutral {
 		return text
 	}

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/godwit/godwit/cmd/internal/compare/result"
+	"github.com/godwit/godwit/cmd/internal/printable"
 )
 
 // gapsInTerminal keeps the terminal to the largest gaps; the files have them all.
@@ -56,9 +56,9 @@ func (t Terminal) Closing(run *result.Run) string {
 
 func (t Terminal) write(p phrase) string {
 	if t.Color {
-		return p.Tone.paint(oneLine(p.Text))
+		return p.Tone.paint(printable.OneLine(p.Text))
 	}
-	return oneLine(p.Text)
+	return printable.OneLine(p.Text)
 }
 
 func (t Terminal) writeColumns(out *strings.Builder, of table) {
@@ -74,13 +74,4 @@ func (t Terminal) writeColumns(out *strings.Builder, of table) {
 
 // Printable puts text on one line, without the control characters through
 // which a server's output could drive the terminal.
-func Printable(text string) string { return strings.TrimRight(oneLine(text), " ") }
-
-func oneLine(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
-}
+func Printable(text string) string { return strings.TrimRight(printable.OneLine(text), " ") }

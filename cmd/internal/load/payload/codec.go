@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -61,6 +62,16 @@ func (c *Codec) Decode(md protoreflect.MessageDescriptor, raw []byte) (proto.Mes
 		return message, protojson.UnmarshalOptions{Resolver: c.Types, DiscardUnknown: true}.Unmarshal(raw, message)
 	}
 	return message, proto.UnmarshalOptions{Resolver: c.Types}.Unmarshal(raw, message)
+}
+
+// Digest identifies a message whichever codec and server it came from. It
+// returns the SHA-256, in hex, and the size of its deterministic encoding.
+func Digest(message proto.Message) (digest string, size int, err error) {
+	wire, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+	if err != nil {
+		return "", 0, err
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(wire)), len(wire), nil
 }
 
 // fromWire turns binary protobuf into a Message in c's encoding.

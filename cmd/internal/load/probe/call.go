@@ -26,8 +26,8 @@ import (
 	"github.com/godwit/godwit/cmd/internal/load/dial"
 	"github.com/godwit/godwit/cmd/internal/load/feed"
 	"github.com/godwit/godwit/cmd/internal/load/payload"
-	"github.com/godwit/godwit/cmd/internal/load/report"
 	"github.com/godwit/godwit/cmd/internal/load/schema"
+	"github.com/godwit/godwit/cmd/internal/printable"
 )
 
 // StatusError is a call that was made and did not end in OK.
@@ -231,19 +231,19 @@ func (e *exchange) showMetadata(kind string, md metadata.MD) {
 			if strings.HasSuffix(key, "-bin") {
 				value = base64.StdEncoding.EncodeToString([]byte(value))
 			}
-			e.note(fmt.Sprintf("%s %s: %s", kind, key, report.Printable(value)))
+			e.note(fmt.Sprintf("%s %s: %s", kind, key, printable.Escape(value)))
 		}
 	}
 }
 
 func (e *exchange) statusError(err error) error {
 	s := status.Convert(err)
-	lines := []string{s.Code().String() + ": " + report.Printable(s.Message())}
+	lines := []string{s.Code().String() + ": " + printable.Escape(s.Message())}
 	for _, detail := range s.Proto().GetDetails() {
 		raw, _ := proto.Marshal(detail) // it was decoded from the same form
 		shown := (&payload.Codec{Types: e.types}).Show(detail.ProtoReflect().Descriptor(), raw, e.Style)
 		e.warn(shown.Warnings...)
-		lines = append(lines, "  detail: "+report.Printable(shown.JSON))
+		lines = append(lines, "  detail: "+printable.Escape(shown.JSON))
 	}
 	return &StatusError{strings.Join(lines, "\n")}
 }

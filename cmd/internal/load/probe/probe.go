@@ -16,8 +16,8 @@ import (
 	"github.com/godwit/godwit/cmd/internal/load"
 	"github.com/godwit/godwit/cmd/internal/load/config"
 	"github.com/godwit/godwit/cmd/internal/load/payload"
-	"github.com/godwit/godwit/cmd/internal/load/report"
 	"github.com/godwit/godwit/cmd/internal/load/schema"
+	"github.com/godwit/godwit/cmd/internal/printable"
 )
 
 // Probe is one server, or one schema, to look at.
@@ -121,7 +121,7 @@ func (p *Probe) print(ctx context.Context, lines func(*schema.Schema) ([]string,
 func (p *Probe) warn(warnings ...string) {
 	for _, warning := range warnings {
 		if _, again := p.warned.LoadOrStore(warning, true); !again && warning != "" {
-			p.note("warning: " + report.Printable(warning))
+			p.note("warning: " + printable.Escape(warning))
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/godwit/godwit/cmd/internal/load/result"
+	"github.com/godwit/godwit/cmd/internal/printable"
 )
 
 func writeInfluxSummary(w *writer, r *result.Result) {
@@ -66,14 +67,16 @@ func writeInfluxDetails(w *writer, r *result.Result) {
 
 var stringEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-func influxString(text string) string { return `"` + stringEscapes.Replace(Printable(text)) + `"` }
+func influxString(text string) string {
+	return `"` + stringEscapes.Replace(printable.Escape(text)) + `"`
+}
 
 var tagSeparator = regexp.MustCompile(`(\\*)([ ,=])`)
 
 // influxTag escapes the separators, and doubles backslashes just before one,
 // which could otherwise undo the escape.
 func influxTag(text string) string {
-	return tagSeparator.ReplaceAllString(Printable(text), `$1$1\$2`)
+	return tagSeparator.ReplaceAllString(printable.Escape(text), `$1$1\$2`)
 }
 
 func influxTags(r *result.Result) string {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/godwit/godwit/cmd/internal/load/result"
+	"github.com/godwit/godwit/cmd/internal/printable"
 )
 
 // writeParts lists each scenario with its steps beneath it.
@@ -23,7 +24,7 @@ func writeParts(w *writer, r *result.Result) {
 	table := newTable(w)
 	table.printf("  name\tcount\tper sec\terrors\tunmet\tcut off\tp50\tp90\tp99\tmax\n")
 	row := func(name string, p *result.Part) {
-		table.printf("  %s\t%d\t%.2f\t%d\t%d\t%d\t%s\n", Printable(name), p.Count, p.RPS, p.Errors, p.Unmet, p.CutOff,
+		table.printf("  %s\t%d\t%.2f\t%d\t%d\t%d\t%s\n", printable.Escape(name), p.Count, p.RPS, p.Errors, p.Unmet, p.CutOff,
 			percentileCells(cmp.Or(p.DueLatency, p.Latency)))
 	}
 	for _, scenario := range r.Scenarios {
@@ -47,7 +48,7 @@ func writeStreamTimes(w *writer, r *result.Result) {
 	table.printf("  wait\tcount\tp50\tp90\tp99\tmax\n")
 	row := func(part, wait string, l *result.Latency) {
 		if l != nil {
-			table.printf("  %s\t%d\t%s\n", strings.TrimSpace(Printable(part)+" "+wait), l.Count, percentileCells(l))
+			table.printf("  %s\t%d\t%s\n", strings.TrimSpace(printable.Escape(part)+" "+wait), l.Count, percentileCells(l))
 		}
 	}
 	for _, p := range slices.Concat([]result.Part{r.Whole()}, r.Steps) {
@@ -85,10 +86,10 @@ func writeExpectations(w *writer, r *result.Result) {
 		if e.Step != "" {
 			label = e.Step + ": " + label
 		}
-		w.printf("  [%d of %d]   %s\n", e.Unmet, e.Checked, Printable(label))
+		w.printf("  [%d of %d]   %s\n", e.Unmet, e.Checked, printable.Escape(label))
 		for _, example := range slices.Compact(slices.Clone(e.Examples)) {
-			w.printf("    %s; status %s; request %s; reply %s\n", Printable(example.Reason), Printable(example.Status),
-				Printable(cmp.Or(example.Request, "none")), Printable(cmp.Or(example.Reply, "none")))
+			w.printf("    %s; status %s; request %s; reply %s\n", printable.Escape(example.Reason), printable.Escape(example.Status),
+				printable.Escape(cmp.Or(example.Request, "none")), printable.Escape(cmp.Or(example.Reply, "none")))
 		}
 	}
 }

@@ -10,9 +10,7 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/godwit/godwit/cmd/internal/load/result"
 )
@@ -67,23 +65,6 @@ func byCount(distribution map[string]int64) []tally {
 	}
 	slices.SortStableFunc(list, func(a, b tally) int { return cmp.Compare(b.Count, a.Count) })
 	return list
-}
-
-// Printable spells out control characters, so that text from a server can
-// neither start a new line nor drive the terminal.
-func Printable(text string) string {
-	if !strings.ContainsFunc(text, unicode.IsControl) {
-		return text
-	}
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsControl(r) {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
 }
 
 // writeCSV adds columns to ghz's three only for a run that ghz could not make.

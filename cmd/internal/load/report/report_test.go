@@ -18,6 +18,7 @@ import (
 	"github.com/godwit/godwit/cmd/internal/load/config"
 	"github.com/godwit/godwit/cmd/internal/load/loadtest"
 	"github.com/godwit/godwit/cmd/internal/load/result"
+	"github.com/godwit/godwit/cmd/internal/printable"
 )
 
 // awkward means something in every format that a report can have.
@@ -117,7 +118,7 @@ func TestInflux(t *testing.T) {
 		0: {"measurement": "ghz_run", "tag.call": `"a.B/C"`, "tag.n": "5", "tag.c": "2", "tag.timeout": "20", "tag.has_errors": "true",
 			"tag.data": `"{\"a\":\"b c\"}"`, "count": "5", "median": "2000000", "p95": "4000000", "errors": "1", "time": "1800000002000000000"},
 		1: {"measurement": "ghz_detail", "tag.hasError": "false", "latency": "1000000", "status": "OK", "time": "1800000000000000000"},
-		5: {"tag.hasError": "true", "error": Printable(awkward), "status": "Internal"},
+		5: {"tag.hasError": "true", "error": printable.Escape(awkward), "status": "Internal"},
 	} {
 		for key, value := range want {
 			if points[i][key] != value {

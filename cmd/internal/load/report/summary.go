@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/godwit/godwit/cmd/internal/load/result"
+	"github.com/godwit/godwit/cmd/internal/printable"
 )
 
 const longestBar = 40
@@ -17,7 +18,7 @@ func writeSummary(w *writer, r *result.Result) {
 	text := result.FormatDuration
 	w.printf("\nSummary:\n")
 	if r.Name != "" {
-		w.printf("  Name:\t\t%s\n", Printable(r.Name))
+		w.printf("  Name:\t\t%s\n", printable.Escape(r.Name))
 	}
 	w.printf("  Count:\t%d\n  Total:\t%s\n  Slowest:\t%s\n  Fastest:\t%s\n  Average:\t%s\n  Requests/sec:\t%.2f\n",
 		r.Count, text(r.Total), text(r.Slowest), text(r.Fastest), text(r.Average), r.RPS)
@@ -80,14 +81,14 @@ func writeDistributions(w *writer, r *result.Result) {
 		}
 		w.printf("\nStatus code distribution:\n")
 		for _, s := range statuses {
-			w.printf("  %-*s   %d responses\n", width+2, "["+Printable(s.Text)+"]", s.Count)
+			w.printf("  %-*s   %d responses\n", width+2, "["+printable.Escape(s.Text)+"]", s.Count)
 		}
 	}
 	if failures := byCount(r.ErrorDistribution); len(failures) > 0 {
 		width := len(strconv.FormatInt(failures[0].Count, 10))
 		w.printf("\nError distribution:\n")
 		for _, e := range failures {
-			w.printf("  %-*s   %s\n", width+2, "["+strconv.FormatInt(e.Count, 10)+"]", Printable(e.Text))
+			w.printf("  %-*s   %s\n", width+2, "["+strconv.FormatInt(e.Count, 10)+"]", printable.Escape(e.Text))
 		}
 	}
 	if uncounted := uncounted(r); len(uncounted) > 0 {
@@ -116,7 +117,7 @@ func writeVerdicts(w *writer, r *result.Result) {
 	if s := r.Search; s != nil {
 		w.printf("\nSearch:\n")
 		for _, trial := range s.Trials {
-			w.printf("  %8d/sec  p99 %-10s  %s\n", trial.Rate, result.FormatDuration(trial.P99), Printable(trialOutcome(trial)))
+			w.printf("  %8d/sec  p99 %-10s  %s\n", trial.Rate, result.FormatDuration(trial.P99), printable.Escape(trialOutcome(trial)))
 		}
 		w.printf("  Highest rate:\t%d/sec\n", s.MaxRate)
 	}
@@ -128,7 +129,7 @@ func writeVerdicts(w *writer, r *result.Result) {
 		if v.Passed {
 			outcome = "pass"
 		}
-		w.printf("  %s  %s (%s)\n", outcome, Printable(v.Threshold), Printable(v.Actual))
+		w.printf("  %s  %s (%s)\n", outcome, printable.Escape(v.Threshold), printable.Escape(v.Actual))
 	}
 }
 

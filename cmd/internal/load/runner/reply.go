@@ -2,15 +2,12 @@ package runner
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/godwit/godwit/cmd/internal/load/payload"
@@ -52,13 +49,12 @@ func (rn *Runner) Reply() (*result.Reply, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the first reply is not a %s: %w", output.FullName(), err)
 	}
-	wire, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+	digest, size, err := payload.Digest(message)
 	if err != nil {
 		return nil, err
 	}
-	digest := sha256.Sum256(wire)
 	sample := cut(string(asJSON(codec, output, rn.sample.raw)))
-	return &result.Reply{Digest: hex.EncodeToString(digest[:]), Size: len(wire), Sample: sample}, nil
+	return &result.Reply{Digest: digest, Size: size, Sample: sample}, nil
 }
 
 // asJSON returns a message as compact JSON, with the parts that protobuf JSON has no form for.
