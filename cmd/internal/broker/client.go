@@ -25,7 +25,7 @@ type client struct {
 	cancel context.CancelFunc
 
 	// turn is held by whoever is opening or closing the session.
-	turn    chan struct{}
+	turn    turn
 	session atomic.Pointer[session]
 	bucket  bucket
 }
@@ -77,7 +77,7 @@ func (l *listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{Addr: conn.RemoteAddr(), turn: make(chan struct{}, 1)}
+	c := &client{Addr: conn.RemoteAddr(), turn: newTurn()}
 	c.ctx, c.cancel = context.WithCancel(l.proxy.ctx)
 	l.proxy.metrics.transports.Inc()
 	return &clientConn{TCPConn: conn, client: c, closed: sync.OnceFunc(l.proxy.metrics.transports.Dec)}, nil

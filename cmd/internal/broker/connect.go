@@ -48,12 +48,10 @@ func (p *Proxy) connect(ctx context.Context, request *arkepb.ConnectionConfigura
 // openSession leaves the client with a session that matches the request, or
 // fails and leaves it with what it had.
 func (p *Proxy) openSession(ctx context.Context, c *client, request *arkepb.ConnectionConfiguration) error {
-	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
-	case <-ctx.Done():
-		return provider.ContextError(ctx)
+	if err := c.turn.take(ctx); err != nil {
+		return err
 	}
+	defer c.turn.release()
 	span := p.startSpan(ctx, connectSpan, "", nil)
 	s, err := p.newSession(c, request)
 	if err == nil {
@@ -184,12 +182,10 @@ func disconnect(ctx context.Context) (*arkepb.Empty, error) {
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
-	case <-ctx.Done():
-		return nil, provider.ContextError(ctx)
+	if err := c.turn.take(ctx); err != nil {
+		return nil, err
 	}
+	defer c.turn.release()
 	if s := c.session.Swap(nil); s != nil {
 		s.end(errDisconnected)
 	}

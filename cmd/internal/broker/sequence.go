@@ -29,7 +29,7 @@ type sequence struct {
 	users int
 
 	// turn is held for the whole of an append, and guards the other fields.
-	turn chan struct{}
+	turn turn
 	// next is the id after the last that was stored here, or 0 if that is unknown.
 	next int64
 	// gaps are the ids that were jumped over, in rising order.
@@ -40,12 +40,10 @@ type sequence struct {
 type gap struct{ first, last int64 }
 
 func (s *sequence) append(ctx context.Context, conn provider.BrokerConn, message *arkepb.Message) error {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return provider.ContextError(ctx)
+	if err := s.turn.take(ctx); err != nil {
+		return err
 	}
+	defer s.turn.release()
 	id := message.GetPublishId()
 	last := id - 1
 	if id != s.next {
@@ -129,7 +127,7 @@ func (s *sequences) borrow(key sequenceKey) *sequence {
 	}
 	if s.all[key] == nil {
 		s.makeRoomLocked()
-		s.all[key] = &sequence{turn: make(chan struct{}, 1)}
+		s.all[key] = &sequence{turn: newTurn()}
 	}
 	s.all[key].users++
 	return s.all[key]
