@@ -162,6 +162,8 @@ func TestLoadExitCodes(t *testing.T) {
 		{healthy, "--call a.B/C", 1, "", "cannot be repeated"},
 		{healthy, "-o a -o b", 1, "", "cannot be repeated"},
 		{healthy, "--config a --config b", 1, "", "cannot be repeated"},
+		{healthy, "-n5 --timeout=-1s --lb-strategy ROUND_ROBIN", 0, "[OK]   5 responses", "warning: --timeout: -1s is negative"},
+		{healthy, "--lb-strategy nonesuch", 1, "", `"nonesuch" is not one of pick_first, round_robin`},
 		{healthy, "-z 5", 1, "", `"5" is not a duration`},
 		{healthy, "-c 2 --connections 3", 1, "", "cannot exceed concurrency"},
 		{healthy, "--no-insecure", 1, "", "add --insecure"},
@@ -174,8 +176,8 @@ func TestLoadExitCodes(t *testing.T) {
 			t.Errorf("%s: want one line of error, got %q and %q", tt.flags, stdout, stderr)
 		}
 	}
-	if calls, _ := healthy.Finish(); calls != 25 {
-		t.Errorf("the server saw %d calls, want 25: a run that exits with 1 sends none", calls)
+	if calls, _ := healthy.Finish(); calls != 30 {
+		t.Errorf("the server saw %d calls, want 30: a run that exits with 1 sends none", calls)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -31,10 +32,13 @@ func main() {
 	}
 	stop()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "godwit:", err)
+		fmt.Fprintln(os.Stderr, errorLine(err))
 		os.Exit(exitCode(err))
 	}
 }
+
+// errorLine names the program once, although the library's errors start with the same name.
+func errorLine(err error) string { return "godwit: " + strings.TrimPrefix(err.Error(), "godwit: ") }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{

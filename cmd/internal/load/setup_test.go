@@ -37,7 +37,6 @@ func TestBadInputSendsNoLoad(t *testing.T) {
 		"--protoset load.go":                       "load.go: not a descriptor set",
 		"--threshold p99<fast":                     `"fast" is not a duration`,
 		"--find-max-rate":                          "needs a latency to keep",
-		"--lb-strategy nonesuch":                   "nonesuch",
 		"--no-insecure --cacert load.go":           "holds no PEM certificate",
 		"--protocol twirp --call " + echo + "Bidi": "Twirp has only unary calls",
 		`-d {"text":"{{newUUID}}"} --disable-template-functions`:                                       `function "newUUID" not defined`,

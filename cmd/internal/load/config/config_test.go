@@ -88,6 +88,9 @@ func TestFileErrorsNameThePlace(t *testing.T) {
 		{"a.yaml", "call: x\n\tbad", "a.yaml:2: invalid YAML"},
 		{"a.json", "{\n\"total\": -1}", `a.json:2: total: "-1" is not a whole number`},
 		{"a.json", "{\n// note\n}", "a.json:2:1: invalid JSON: comments are not allowed"},
+		{"a.yaml", "total: inf", `a.yaml:1: total: "inf" is not a whole number`},
+		{"a.yaml", "connect-timeout: -1s", `a.yaml:1: connect-timeout: "-1s" is not a duration`},
+		{"a.yaml", "lb-strategy: nonesuch", `a.yaml:1: lb-strategy: "nonesuch" is not one of pick_first, round_robin`},
 		{"a.json", "[]", "expected keys and values"},
 		{"a.toml", "\nformat = 'xml'", `a.toml:2: format: "xml" is not one of`},
 		{"a", "call = 'x'\ntotal = ", "a:2:"},
@@ -165,4 +168,51 @@ func TestFilesThatGhzTakes(t *testing.T) {
 		t.Errorf("read %+v", c)
 	}
 	loadtest.WantText(t, strings.Join(warnings, "\n"), "only the first document", "the two are merged", "until it is interrupted")
+}
+
+func TestValuesThatGhzTakes(t *testing.T) {
+	type spelling struct{ key, given, meant, warning string }
+	spellings := []spelling{
+		{"total", "0x10", "16", ""},
+		{"total", "9999999999", "2147483647", "9999999999 is above the limit"},
+		{"lb-strategy", "ROUND_ROBIN", "round_robin", ""},
+	}
+	for _, key := range strings.Fields(`timeout duration max-duration keepalive stream-interval stream-call-duration
+		load-step-duration load-max-duration concurrency-step-duration concurrency-max-duration`) {
+		spellings = append(spellings, spelling{key, "-1s", "0", "-1s is negative, and is taken as 0"})
+	}
+	asFlag := func(key, value string) string { return "--" + key + "=" + value }
+	inFile := func(key, value string) string { return "--config=" + loadtest.File(t, "load.yaml", key+": "+value) }
+	for _, s := range spellings {
+		for _, argument := range []func(key, value string) string{asFlag, inFile} {
+			got, warnings := resolveWithWarnings(t, argument(s.key, s.given))
+			want, _ := resolveWithWarnings(t, argument(s.key, s.meant))
+			if !reflect.DeepEqual(got, want) {
+				t.Errorf("%s of %s gives %+v, want %+v", s.key, s.given, got, want)
+			}
+			if (warnings == "") != (s.warning == "") || !strings.Contains(warnings, s.warning) {
+				t.Errorf("%s of %s warns %q, want %q", s.key, s.given, warnings, s.warning)
+			}
+		}
+	}
+}
+
+func TestBlankTotalWarnsWhereTheDefaultApplies(t *testing.T) {
+	c, warnings := resolveWithWarnings(t, "--config="+loadtest.File(t, "load.yaml", "call: x\ntotal:"))
+	if calls, _ := c.Limits(); calls != DefaultTotal {
+		t.Errorf("%d calls, want the default", calls)
+	}
+	loadtest.WantText(t, warnings, "load.yaml:2: total has no value, so its default of 200 applies")
+	if _, warnings := resolveWithWarnings(t, "--config="+loadtest.File(t, "load.yaml", "total:\nduration: 5s")); warnings != "" {
+		t.Errorf("beside a duration: %s", warnings)
+	}
+}
+
+func resolveWithWarnings(t *testing.T, argument string) (Config, string) {
+	t.Helper()
+	c, warnings, err := resolve(argument)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c, strings.Join(warnings, "\n")
 }

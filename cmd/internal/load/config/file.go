@@ -17,7 +17,7 @@ import (
 )
 
 // Read returns the defaults overlaid with the config file at path, and a
-// warning for each key that is not a setting.
+// warning for each key that is not a setting or is doubtful.
 func Read(path string) (Config, []string, error) {
 	c := Default()
 	// ghz has other defaults for these two once a file is in use.
@@ -37,7 +37,22 @@ func Read(path string) (Config, []string, error) {
 		return c, nil, fmt.Errorf("%s:%w", path, err)
 	}
 	warnings, err := c.Apply(path, root)
-	return c, append(unread, warnings...), err
+	return c, slices.Concat(unread, warnings, c.blankTotal(path, root)), err
+}
+
+// blankTotal warns of a total without a value that leaves the default in force.
+// ghz reads one in YAML as 0, and runs until it is interrupted.
+func (c *Config) blankTotal(file string, root *tree.Node) (warnings []string) {
+	if c.Total > 0 || c.Endless || c.Duration > 0 || c.MaxDuration > 0 {
+		return nil
+	}
+	for _, member := range root.Kids {
+		if strings.EqualFold(member.Key, "total") && member.Kind == tree.Null {
+			warnings = append(warnings, fmt.Sprintf("%s:%d: total has no value, so its default of %d applies; a total of 0 runs until interrupted",
+				file, member.Line, DefaultTotal))
+		}
+	}
+	return warnings
 }
 
 var tomlAssignment = regexp.MustCompile(`(?m)^\s*[\w"-]+\s*=`)
@@ -114,7 +129,10 @@ func (c *Config) Apply(file string, root *tree.Node) (warnings []string, err err
 		if _, placed := errors.AsType[placedError](err); placed {
 			return warnings, err
 		}
-		if err != nil {
+		switch {
+		case isLeniency(err):
+			warnings = append(warnings, fmt.Sprintf("%s:%d: %s: %v", file, member.Line, member.Key, err))
+		case err != nil:
 			return warnings, fmt.Errorf("%s:%d: %s: %w", file, member.Line, member.Key, err)
 		}
 	}

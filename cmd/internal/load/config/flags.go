@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -63,7 +64,11 @@ func (f *Flags) Resolve(host string) (c Config, warnings []string, err error) {
 		values[s.name] = s.value
 	}
 	for _, a := range f.given {
-		if err := values[a.name].set(a.text); err != nil {
+		err := values[a.name].set(a.text)
+		switch {
+		case isLeniency(err):
+			warnings = append(warnings, fmt.Sprintf("--%s: %v", a.name, err))
+		case err != nil:
 			return c, warnings, err
 		}
 	}
@@ -85,7 +90,8 @@ type flagValue struct {
 }
 
 func (v *flagValue) Set(text string) error {
-	if err := v.setting.value.set(text); err != nil {
+	err := v.setting.value.set(text)
+	if err != nil && !isLeniency(err) { // Resolve warns of a leniency.
 		return err
 	}
 	if v.negated {

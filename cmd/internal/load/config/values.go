@@ -28,6 +28,17 @@ type value interface {
 	decode(n *tree.Node, origin string) error
 }
 
+// A leniency is what set and decode return for input that they have taken, but
+// only because ghz takes it. It becomes a warning.
+type leniency string
+
+func (l leniency) Error() string { return string(l) }
+
+func isLeniency(err error) bool {
+	_, lenient := errors.AsType[leniency](err)
+	return lenient
+}
+
 // scalar is a value that has the same spelling in a flag and in a file.
 type scalar[T any] struct {
 	to     *T
@@ -37,7 +48,7 @@ type scalar[T any] struct {
 
 func (s *scalar[T]) set(text string) error {
 	v, err := s.parse(text)
-	if err == nil {
+	if err == nil || isLeniency(err) {
 		*s.to = v
 	}
 	return err
@@ -93,6 +104,18 @@ func httpVersion(to *string) value {
 	}}
 }
 
+// balancingPolicy refuses an unknown name, for which ghz silently uses
+// pick_first and so sends the whole load to one server.
+func balancingPolicy(to *string) value {
+	policies := choice(to, "pick_first", "round_robin", "least_request", "least_request_experimental")
+	return &scalar[string]{to: to, parse: func(s string) (string, error) {
+		if s == "" {
+			return "", nil
+		}
+		return policies.parse(s)
+	}}
+}
+
 func boolean(to *bool) value {
 	return &scalar[bool]{to: to, parse: func(s string) (bool, error) {
 		switch strings.ToLower(strings.TrimSpace(s)) {
@@ -116,18 +139,50 @@ func atLeastOne(to *int) value {
 	}}
 }
 
+// callCount takes a number above the limit, which is how some of ghz's users
+// say that only the duration should end a run.
+func callCount(to *int) value {
+	return &scalar[int]{to: to, parse: func(s string) (n int, err error) {
+		if f, whole := wholeNumber(s); whole && f > maxCount {
+			return maxCount, leniency(fmt.Sprintf("%s is above the limit, and is taken as %d", s, maxCount))
+		}
+		err = count(&n).set(s)
+		return n, err
+	}}
+}
+
 func integer(to *int, least int) value {
 	return &scalar[int]{to: to, parse: func(s string) (int, error) {
-		// Tools that rewrite JSON and YAML turn 1000000 into 1e+06.
-		f, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
-		if err != nil || f != math.Trunc(f) || f < float64(least) || f > maxCount {
+		f, whole := wholeNumber(s)
+		if !whole || f < float64(least) || f > maxCount {
 			return 0, fmt.Errorf("%q is not a whole number from %d to %d", s, least, maxCount)
 		}
 		return int(f), nil
 	}}
 }
 
-func duration(to *time.Duration) value {
+func wholeNumber(s string) (float64, bool) {
+	s = strings.TrimSpace(s)
+	// Tools that rewrite JSON and YAML turn 1000000 into 1e+06.
+	if f, err := strconv.ParseFloat(s, 64); err == nil {
+		return f, f == math.Trunc(f) && !math.IsInf(f, 0)
+	}
+	n, err := strconv.ParseInt(s, 0, 64) // ghz also takes 0x10.
+	return float64(n), err == nil
+}
+
+// durationOrNone takes a negative duration for 0, as ghz does.
+func durationOrNone(to *time.Duration) value {
+	strict := duration(to)
+	return &scalar[time.Duration]{to: to, format: strict.format, parse: func(s string) (time.Duration, error) {
+		if d, err := time.ParseDuration(strings.TrimSpace(s)); err == nil && d < 0 {
+			return 0, leniency(s + " is negative, and is taken as 0, which means none")
+		}
+		return strict.parse(s)
+	}}
+}
+
+func duration(to *time.Duration) *scalar[time.Duration] {
 	return &scalar[time.Duration]{
 		to: to,
 		parse: func(s string) (time.Duration, error) {
