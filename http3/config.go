@@ -37,8 +37,9 @@ const (
 	defaultMaxIdle = 5 * time.Minute
 	// A draining server gives a handshake this long to finish.
 	handshakeGrace = time.Second
-	// A client has this long, and three round trips, to heed the notice of a drain.
-	noticeTime = time.Second
+	// A client has this long, and three round trips, to heed the notice of a drain. It is
+	// HTTP/2's wait between two GOAWAYs, and outlasts several losses of the same packet.
+	noticeTime = 5 * time.Second
 	// A drained connection's client has this long to take the last reply,
 	lastReplyTime = 30 * time.Second
 	// and at least this long after the GOAWAY to close its own end.

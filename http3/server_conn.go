@@ -134,6 +134,10 @@ func (c *serverConn) refuse() { c.Abort(errStopping) }
 
 // supervise takes the connection through its life, and returns once it has closed.
 func (c *serverConn) supervise() {
+	defer c.close("")
+	if !c.awaitHandshake() {
+		return
+	}
 	if age := c.limits.MaxAge; age > 0 {
 		// Ages vary by a tenth either way, so that clients do not all return at once.
 		age += rand.N(age/5+1) - age/10
@@ -142,13 +146,12 @@ func (c *serverConn) supervise() {
 			defer time.AfterFunc(min(age, never)+grace, func() { c.close("max_age") }).Stop()
 		}
 	}
-	if c.awaitHandshake() && c.awaitDrain() {
+	if c.awaitDrain() {
 		c.giveNotice()
 		// Shutdown sends the GOAWAY, and returns when serve does.
 		go func() { _ = c.server.Shutdown(context.Background()) }()
 		c.awaitLastReply()
 	}
-	c.close("")
 }
 
 // awaitHandshake reports whether the handshake finished in time.
