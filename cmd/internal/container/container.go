@@ -9,16 +9,12 @@ import (
 	"go.uber.org/automaxprocs/maxprocs"
 )
 
-// cores is read while the program starts, because reading it changes the
-// environment and GOMAXPROCS for a moment. GOMAXPROCS cannot stand in for it:
-// the runtime rounds a quota up, and to at least 2.
-var cores = readCores()
-
-// Cores returns how many cores' worth of time the process could use when it
-// started, or 0 if it had no limit.
-func Cores() float64 { return cores }
-
-func readCores() float64 {
+// Cores returns how many cores' worth of time the process may use, or 0 if it
+// has no limit. It changes the environment for a moment, so nothing may start a
+// process meanwhile. The quota is read afresh, since a container can be resized
+// while it runs. GOMAXPROCS cannot stand in for it: the runtime rounds a quota up,
+// and to at least 2.
+func Cores() float64 {
 	// The library reads the quota only to set GOMAXPROCS, and only if the user has not.
 	if chosen, ok := os.LookupEnv("GOMAXPROCS"); ok {
 		_ = os.Unsetenv("GOMAXPROCS")
@@ -27,8 +23,8 @@ func readCores() float64 {
 		defer runtime.SetDefaultGOMAXPROCS()
 	}
 	quota := 0.0
-	_, _ = maxprocs.Set(maxprocs.RoundQuotaFunc(func(allowed float64) int { // An unreadable quota is none.
-		quota = allowed
+	_, _ = maxprocs.Set(maxprocs.RoundQuotaFunc(func(cores float64) int { // An unreadable quota is none.
+		quota = cores
 		return runtime.GOMAXPROCS(0)
 	}))
 	return quota
