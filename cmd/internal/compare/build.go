@@ -37,7 +37,8 @@ func (r *runner) build(ctx context.Context) error {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			if r.broken[c] = outcomes[key]; r.broken[c] == nil {
+			r.broken[c] = outcomes[key]
+			if r.broken[c] == nil {
 				r.describeBinary(entry)
 			}
 		}
@@ -76,7 +77,8 @@ func (r *runner) describeBinary(entry *suite.Entry) {
 			return
 		}
 		var err error
-		if path, err = exec.LookPath(r.suite.Path(command[0])); err != nil {
+		path, err = exec.LookPath(r.suite.Path(command[0]))
+		if err != nil {
 			return // starting it will say what is wrong
 		}
 	}

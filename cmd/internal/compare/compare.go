@@ -68,7 +68,8 @@ func Run(ctx context.Context, s *suite.Suite, options Options) (*result.Run, err
 		return nil, err
 	}
 	var err error
-	if r.scratch, err = os.MkdirTemp("", "godwit-compare-"); err != nil {
+	r.scratch, err = os.MkdirTemp("", "godwit-compare-")
+	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(r.scratch)
@@ -126,7 +127,8 @@ func (r *runner) runScenario(ctx context.Context, scenario *suite.Scenario, entr
 		j := &job{runner: r, scenario: scenario, entry: entry, record: record.Entry(entry.Contestant.Name), config: scenario.Config(entry)}
 		j.record.Failure = r.broken[entry.Contestant] // a resumed run tries a failed entry again
 		var err error
-		if j.request, err = r.schemas.request(ctx, &j.config); err != nil {
+		j.request, err = r.schemas.request(ctx, &j.config)
+		if err != nil {
 			return err
 		}
 		jobs = append(jobs, j)

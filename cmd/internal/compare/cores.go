@@ -15,7 +15,8 @@ type placement struct {
 
 func (r *runner) findCores() {
 	var err error
-	if r.cores, err = process.Cores(); err != nil {
+	r.cores, err = process.Cores()
+	if err != nil {
 		r.note("pinning is unavailable (%v), so servers and generators share all cores", err)
 	}
 }

@@ -49,7 +49,8 @@ func newExchange(c *config.Config, r *request) exchange {
 	switch {
 	case e.enveloped:
 		e.body = append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(r.body))), r.body...)
-		if contentType = "application/" + c.Protocol; c.Codec != "proto" || c.Protocol != "grpc" {
+		contentType = "application/" + c.Protocol
+		if c.Codec != "proto" || c.Protocol != "grpc" {
 			contentType += "+" + c.Codec
 		}
 		if c.Protocol == "grpc" {
@@ -70,7 +71,8 @@ func newExchange(c *config.Config, r *request) exchange {
 		}
 	}
 	e.header.Set("Content-Type", contentType)
-	if e.url = "https://" + c.Host + path; c.Insecure {
+	e.url = "https://" + c.Host + path
+	if c.Insecure {
 		e.url = "http://" + c.Host + path
 	}
 	return e

@@ -62,7 +62,8 @@ func (j *job) generator(ctx context.Context, c *config.Config, values map[string
 		if err != nil {
 			return g, err
 		}
-		if values["config"], err = j.scratchFile("load.json", text); err != nil {
+		values["config"], err = j.scratchFile("load.json", text)
+		if err != nil {
 			return g, err
 		}
 	}
@@ -72,7 +73,8 @@ func (j *job) generator(ctx context.Context, c *config.Config, values map[string
 	}
 	if j.entry.Client.Uses("request") {
 		var err error
-		if values["request"], err = j.scratchFile("request", j.request.body); err != nil {
+		values["request"], err = j.scratchFile("request", j.request.body)
+		if err != nil {
 			return g, err
 		}
 	}

@@ -114,7 +114,8 @@ func (c *capture) start(ctx context.Context, e *endpoint) {
 	c.done = make(chan struct{})
 	go func() {
 		defer close(c.done)
-		if c.cpu, c.err = e.profile(ctx, fmt.Sprintf("/profile?seconds=%d", c.length/time.Second), c.length); c.err == nil {
+		c.cpu, c.err = e.profile(ctx, fmt.Sprintf("/profile?seconds=%d", c.length/time.Second), c.length)
+		if c.err == nil {
 			// A heap profile is as old as the last collection, so ask for one.
 			c.heap, c.err = e.profile(ctx, "/heap?gc=1", 0)
 		}

@@ -34,7 +34,8 @@ func (cache schemaCache) request(ctx context.Context, c *config.Config) (*reques
 	types, ok := cache[key]
 	if !ok {
 		var err error
-		if types, err = schema.Read(ctx, sources); err != nil {
+		types, err = schema.Read(ctx, sources)
+		if err != nil {
 			return nil, err
 		}
 		cache[key] = types

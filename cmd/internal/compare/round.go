@@ -85,7 +85,8 @@ func (j *job) round(ctx context.Context, capture *capture) (result.Round, error)
 	}
 	w := &window{job: j, pprof: j.pprofEndpoint(values), capture: capture, cores: slices.Concat(cores.server, cores.generator)}
 	if j.entry.Start != nil {
-		if w.server, err = j.startServer(ctx, values, cores.server); err != nil {
+		w.server, err = j.startServer(ctx, values, cores.server)
+		if err != nil {
 			return result.Round{}, err
 		}
 		defer w.server.Stop()

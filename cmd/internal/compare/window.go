@@ -63,12 +63,14 @@ func (w *window) read(ctx context.Context) (r reading, err error) {
 	r.at = time.Now()
 	r.machine = process.ReadCoreTime(w.cores)
 	if w.server != nil {
-		if r.server, err = w.server.Usage(); err != nil {
+		r.server, err = w.server.Usage()
+		if err != nil {
 			return r, err
 		}
 	}
 	if w.generator != nil {
-		if r.client, err = w.generator.Usage(); err != nil {
+		r.client, err = w.generator.Usage()
+		if err != nil {
 			return r, err
 		}
 	}
@@ -82,7 +84,8 @@ func (w *window) read(ctx context.Context) (r reading, err error) {
 func (w *window) watch(ctx context.Context, g generator, c *config.Config, cores []int) ([]byte, error) {
 	var err error
 	if w.server != nil {
-		if w.first, err = w.read(ctx); err != nil {
+		w.first, err = w.read(ctx)
+		if err != nil {
 			return nil, err
 		}
 		w.ready = w.first.server

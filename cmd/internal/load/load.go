@@ -78,13 +78,15 @@ func (t *Test) prepare(ctx context.Context) (err error) {
 	if err := c.Validate(); err != nil {
 		return err
 	}
-	if t.thresholds, err = threshold.Parse(c.Thresholds); err != nil {
+	t.thresholds, err = threshold.Parse(c.Thresholds)
+	if err != nil {
 		return err
 	}
 	if c.FindMaxRate && !t.thresholds.LimitsLatency() {
 		return errors.New("find-max-rate needs a latency to keep, such as --threshold 'p99<5ms'")
 	}
-	if t.input, err = payload.ReadInput(c, t.env.Stdin); err != nil {
+	t.input, err = payload.ReadInput(c, t.env.Stdin)
+	if err != nil {
 		return err
 	}
 	types, err := t.target.Schema(ctx)
@@ -92,7 +94,8 @@ func (t *Test) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	findMethod := func(step *config.Config) (protoreflect.MethodDescriptor, error) { return NewTarget(step).Method(types) }
-	if t.runner.Plan, err = scenario.Compile(c, t.input, types, findMethod); err != nil {
+	t.runner.Plan, err = scenario.Compile(c, t.input, types, findMethod)
+	if err != nil {
 		return err
 	}
 	if err := t.thresholds.Check(t.runner.Outline(c)); err != nil {
@@ -108,13 +111,15 @@ func (t *Test) prepare(ctx context.Context) (err error) {
 	}
 	t.fallback = dial.Fallback(c, conns)
 	if c.Debug != "" {
-		if t.debug, err = openDebugLog(c); err != nil {
+		t.debug, err = openDebugLog(c)
+		if err != nil {
 			return err
 		}
 		t.runner.Log = t.debug.Logger
 	}
 	if c.Metrics != "" {
-		if t.metrics, err = live.Serve(c.Metrics, t.runner.Live); err != nil {
+		t.metrics, err = live.Serve(c.Metrics, t.runner.Live)
+		if err != nil {
 			return err
 		}
 		_, _ = fmt.Fprintln(t.env.Stderr, "metrics at", t.metrics.URL) // there is nowhere to report a failure
@@ -167,7 +172,8 @@ func (t *Test) Run(ctx context.Context) (*result.Result, error) {
 	var warmUp *result.Result
 	if c.WarmUp > 0 && ctx.Err() == nil {
 		var err error
-		if warmUp, err = t.run(ctx, t.warmUpConfig(), view, "warm-up"); err != nil {
+		warmUp, err = t.run(ctx, t.warmUpConfig(), view, "warm-up")
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -256,7 +262,8 @@ func (t *Test) annotate(res *result.Result, late time.Duration) {
 		res.Warnings = append(res.Warnings, "HTTP/1.1 takes a connection for each call in flight, so concurrency, not connections, set their number")
 	}
 	var err error
-	if res.Reply, err = t.runner.Reply(); err != nil {
+	res.Reply, err = t.runner.Reply()
+	if err != nil {
 		res.Warnings = append(res.Warnings, err.Error())
 	}
 	res.Warnings = append(res.Warnings, t.runner.UnreadableReplies()...)

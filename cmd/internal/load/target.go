@@ -68,7 +68,8 @@ func (t *Target) reflect(ctx context.Context, files *schema.Schema) (*schema.Sch
 		if plain.HTTP == "1.1" {
 			plain.HTTP = "2"
 		}
-		if conn, err = t.dialExtra(ctx, &plain); err != nil {
+		conn, err = t.dialExtra(ctx, &plain)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -79,7 +80,8 @@ func (t *Target) reflect(ctx context.Context, files *schema.Schema) (*schema.Sch
 	}
 	// Routers often mount the services under a path and leave reflection at the root.
 	plain.Host = root
-	if conn, err = t.dialExtra(ctx, &plain); err != nil {
+	conn, err = t.dialExtra(ctx, &plain)
+	if err != nil {
 		return nil, err
 	}
 	t.warnings = append(t.warnings, "there is no reflection under "+prefix+", so the schema is that of the server's root")

@@ -96,7 +96,8 @@ func (d *decoder) message(p *Plan, depth int) bool {
 			return false
 		}
 		seen[f.index/64] |= 1 << (f.index % 64)
-		switch d.skipSpace(); {
+		d.skipSpace()
+		switch {
 		case d.takeWord("null"):
 			return true
 		case f.list:
@@ -201,7 +202,8 @@ func (d *decoder) numeric(f *field) bool {
 func (d *decoder) special(t protoreflect.MessageType) bool {
 	n, m := valueLen(d.text), t.New().Interface()
 	err := protojson.UnmarshalOptions{RecursionLimit: maxDepth}.Unmarshal(d.text[:n], m)
-	if d.text = d.text[n:]; err != nil {
+	d.text = d.text[n:]
+	if err != nil {
 		return false
 	}
 	out, err := proto.MarshalOptions{}.MarshalAppend(d.out, m)

@@ -123,11 +123,15 @@ func (e *encoder) field(f *field, records []byte, depth int) bool {
 	for len(records) > 0 {
 		var ok bool
 		_, wireType, n := protowire.ConsumeTag(records) // locate has checked the records
-		if records = records[n:]; wireType == protowire.BytesType && (f.mapped || f.list && f.wireType != wireType) {
+		records = records[n:]
+		if wireType == protowire.BytesType && (f.mapped || f.list && f.wireType != wireType) {
 			contents, n := protowire.ConsumeBytes(records)
 			records, ok = records[n:], e.several(f, contents, depth)
-		} else if records, ok = e.value(f, records, wireType, depth); ok {
-			e.out = append(e.out, ',')
+		} else {
+			records, ok = e.value(f, records, wireType, depth)
+			if ok {
+				e.out = append(e.out, ',')
+			}
 		}
 		if !ok {
 			return false
@@ -144,7 +148,8 @@ func (e *encoder) field(f *field, records []byte, depth int) bool {
 func (e *encoder) several(f *field, wire []byte, depth int) (ok bool) {
 	if f.list {
 		for len(wire) > 0 {
-			if wire, ok = e.value(f, wire, f.wireType, depth); !ok {
+			wire, ok = e.value(f, wire, f.wireType, depth)
+			if !ok {
 				return false
 			}
 			e.out = append(e.out, ',')
@@ -156,7 +161,8 @@ func (e *encoder) several(f *field, wire []byte, depth int) (ok bool) {
 		if len(wire) == 0 || wire[0] != part.tag[0] {
 			return false
 		}
-		if wire, ok = e.value(part, wire[1:], part.wireType, depth); !ok {
+		wire, ok = e.value(part, wire[1:], part.wireType, depth)
+		if !ok {
 			return false
 		}
 		if i == 0 && e.out[start] != '"' { // keys are strings
@@ -186,7 +192,8 @@ func (e *encoder) value(f *field, wire []byte, wireType protowire.Type, depth in
 	default:
 		data, n = protowire.ConsumeBytes(wire)
 	}
-	if ok = n >= 0 && wireType == f.wireType; !ok {
+	ok = n >= 0 && wireType == f.wireType
+	if !ok {
 		return nil, false
 	}
 	switch f.kind {

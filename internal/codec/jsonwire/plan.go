@@ -129,12 +129,14 @@ func (c compiler) field(f *field, fd protoreflect.FieldDescriptor) bool {
 	case protoreflect.GroupKind:
 		return false
 	case protoreflect.MessageKind:
-		if f.message = c.message(fd.Message()); f.message == nil {
+		f.message = c.message(fd.Message())
+		if f.message == nil {
 			return false
 		}
 	case protoreflect.EnumKind:
 		ed := fd.Enum()
-		if f.enum = ed.Values(); ed.IsPlaceholder() || ed.IsClosed() || ed.FullName() == "google.protobuf.NullValue" {
+		f.enum = ed.Values()
+		if ed.IsPlaceholder() || ed.IsClosed() || ed.FullName() == "google.protobuf.NullValue" {
 			return false
 		}
 	}

@@ -32,7 +32,8 @@ func appendString(out, text []byte) ([]byte, bool) {
 	out = append(out, '"')
 	for {
 		n := plainLen(text)
-		if out = append(out, text[:n]...); n == len(text) {
+		out = append(out, text[:n]...)
+		if n == len(text) {
 			return append(out, '"'), true
 		}
 		if i := strings.IndexByte(escapable, text[n]); i >= 0 {
@@ -65,9 +66,11 @@ func unquote(out, text []byte) (_, rest []byte, ok bool) {
 			continue
 		}
 		var r, low rune
-		if r, text = codeUnit(text); utf16.IsSurrogate(r) {
+		r, text = codeUnit(text)
+		if utf16.IsSurrogate(r) {
 			low, text = codeUnit(text)
-			if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
+			r = utf16.DecodeRune(r, low)
+			if r == utf8.RuneError {
 				r = -1
 			}
 		}
@@ -128,11 +131,13 @@ func numberLen(text []byte) int {
 		}
 		return at > start
 	}
-	if take('-', '-'); !take('0', '0') && !digits() || take('.', '.') && !digits() {
+	take('-', '-')
+	if !take('0', '0') && !digits() || take('.', '.') && !digits() {
 		return 0
 	}
 	if take('e', 'E') {
-		if take('+', '-'); !digits() {
+		take('+', '-')
+		if !digits() {
 			return 0
 		}
 	}

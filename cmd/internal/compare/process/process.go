@@ -69,7 +69,8 @@ func Start(spec Spec) (*Process, error) {
 		return nil, err
 	}
 	go func() {
-		if p.err = p.cmd.Wait(); errors.Is(p.err, exec.ErrWaitDelay) {
+		p.err = p.cmd.Wait()
+		if errors.Is(p.err, exec.ErrWaitDelay) {
 			p.err = nil
 		}
 		close(p.done)

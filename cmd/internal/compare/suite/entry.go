@@ -45,7 +45,8 @@ func (p *parser) entry(d *draft, c *Contestant) *Entry {
 		if client == nil {
 			p.failf(d.node, "scenario %q needs a client command, and %s has none", d.Group, c.Name)
 		}
-		if entry.Client = slices.Concat(client, d.clientArgs); !entry.Client.Uses("config") {
+		entry.Client = slices.Concat(client, d.clientArgs)
+		if !entry.Client.Uses("config") {
 			allowed = requestKeys
 		}
 		entry.load.Concurrency = 1

@@ -200,7 +200,8 @@ func (p *parser) scenario(node *tree.Node, d draft) *draft {
 		"rate": func(n *tree.Node) {
 			percent, isPercent := strings.CutSuffix(n.Text, "%")
 			share, err := strconv.ParseFloat(percent, 64)
-			if d.Rate = share / 100; err != nil || !isPercent || !(share > 0 && share <= 100) {
+			d.Rate = share / 100
+			if err != nil || !isPercent || !(share > 0 && share <= 100) {
 				p.failf(n, "expected a share of the top rate such as 50%%, found %s; a fixed rate is load's rps", describe(n))
 			}
 		},

@@ -51,7 +51,8 @@ func (p *parser) expand(d *draft) {
 	for _, a := range d.axes {
 		points = min(points*len(a.values), maxEntries+1)
 	}
-	if p.entries += points * len(d.contestants); p.entries > maxEntries {
+	p.entries += points * len(d.contestants)
+	if p.entries > maxEntries {
 		p.failf(d.node, "the suite has more than %d pairs of contestant and scenario", maxEntries)
 		return
 	}

@@ -55,7 +55,8 @@ func addFlags(set *pflag.FlagSet, settings []setting) *Flags {
 func (f *Flags) Resolve(host string) (c Config, warnings []string, err error) {
 	c = Default()
 	if f.file != "" {
-		if c, warnings, err = Read(f.file); err != nil {
+		c, warnings, err = Read(f.file)
+		if err != nil {
 			return c, warnings, err
 		}
 	}

@@ -252,7 +252,8 @@ func (l *listValue) split(s string) []string {
 	}
 	var items []string
 	for item := range strings.SplitSeq(s, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

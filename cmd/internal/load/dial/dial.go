@@ -67,12 +67,14 @@ func loadTLS(c *config.Config) (tlsConfig *tls.Config, err error) {
 	}
 	tlsConfig = &tls.Config{ServerName: c.CName, InsecureSkipVerify: c.SkipTLS}
 	if c.CACert != "" {
-		if tlsConfig.RootCAs, err = textfile.ReadRoots(c.CACert); err != nil {
+		tlsConfig.RootCAs, err = textfile.ReadRoots(c.CACert)
+		if err != nil {
 			return nil, fmt.Errorf("cacert: %w", err)
 		}
 	}
 	if c.Cert != "" {
-		if tlsConfig.Certificates, err = textfile.ReadKeyPair(c.Cert, c.Key); err != nil {
+		tlsConfig.Certificates, err = textfile.ReadKeyPair(c.Cert, c.Key)
+		if err != nil {
 			return nil, fmt.Errorf("cert and key: %w", err)
 		}
 	}

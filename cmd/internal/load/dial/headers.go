@@ -72,7 +72,8 @@ func parseHeader(c *config.Config, header string) (name, value string, err error
 	if slices.Contains(protocolHeaders, name) {
 		return "", "", fmt.Errorf("header %q: the protocol sets it; see --protocol, --codec, --authority, --timeout and -e", name)
 	}
-	if value, err = render(c, strings.TrimSpace(value)); err != nil {
+	value, err = render(c, strings.TrimSpace(value))
+	if err != nil {
 		return "", "", fmt.Errorf("header %q:%w", name, err)
 	}
 	if strings.HasSuffix(name, "-bin") {

@@ -186,7 +186,8 @@ func (c *Checks) add(env *cel.Env, check Check) (*cel.Type, error) {
 	if err != nil {
 		return nil, err
 	}
-	if check.program, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize)); err != nil {
+	check.program, err = env.Program(checked, cel.EvalOptions(cel.OptOptimize))
+	if err != nil {
 		return nil, err
 	}
 	check.eachMessage = c.method.IsStreamingServer() && check.Save == "" && check.readsReply && !needsEnd

@@ -57,12 +57,14 @@ func Open(path string, header Header) (*File, error) {
 	}
 	f := &File{Path: path}
 	if !info.Mode().IsRegular() {
-		if f.piped, err = textfile.ReadBytes(path); err != nil {
+		f.piped, err = textfile.ReadBytes(path)
+		if err != nil {
 			return nil, err
 		}
 	}
 	if IsTable(path) {
-		if f.layout, err = findLayout(f, header); err != nil {
+		f.layout, err = findLayout(f, header)
+		if err != nil {
 			return nil, err
 		}
 		f.Columns = f.layout.columns

@@ -81,7 +81,8 @@ func (c *Codec) fromWire(md protoreflect.MessageDescriptor, wire []byte) (*Messa
 		if err != nil {
 			return nil, err
 		}
-		if wire, err = (protojson.MarshalOptions{Resolver: c.Types}).Marshal(message); err != nil {
+		wire, err = (protojson.MarshalOptions{Resolver: c.Types}).Marshal(message)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -64,14 +64,16 @@ func (d *document[T]) split(nodes []tree.Node, set *templates.Set, s *scratch) (
 	var err error
 	for i := 0; i < len(nodes) && !d.literal; i++ {
 		if text := nodes[i].PlacedJSON(nodes[i].Line); templates.HasActions(text) {
-			if d.elements[i], err = set.Parse(text, nodes[i].Line); err != nil {
+			d.elements[i], err = set.Parse(text, nodes[i].Line)
+			if err != nil {
 				return false, nil
 			}
 		}
 	}
 	for i := range nodes {
 		if d.elements[i] == nil {
-			if d.values[i], err = d.convert(s, &nodes[i]); err != nil {
+			d.values[i], err = d.convert(s, &nodes[i])
+			if err != nil {
 				return false, err
 			}
 		}
@@ -97,7 +99,8 @@ func (d *document[T]) placed(err error) error {
 func (d *document[T]) pick(s *scratch, n int64) (value T, err error) {
 	var node *tree.Node
 	if d.whole != nil {
-		if node, err = s.render(d.whole); err != nil {
+		node, err = s.render(d.whole)
+		if err != nil {
 			return value, d.placed(err)
 		}
 		if node.Kind == tree.Array {
@@ -114,7 +117,8 @@ func (d *document[T]) pick(s *scratch, n int64) (value T, err error) {
 		if d.elements[i] == nil {
 			return d.values[i], nil
 		}
-		if node, err = s.render(d.elements[i]); err != nil {
+		node, err = s.render(d.elements[i])
+		if err != nil {
 			return value, d.placed(err)
 		}
 	}

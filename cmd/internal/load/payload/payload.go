@@ -57,7 +57,8 @@ func ReadInput(c *config.Config, stdin io.Reader) (*Input, error) {
 	case strings.TrimSpace(c.Data.Text) == "@":
 		var raw []byte
 		in.Data.Origin = StandardInput
-		if raw, err = textfile.ReadAll(StandardInput, stdin); err == nil {
+		raw, err = textfile.ReadAll(StandardInput, stdin)
+		if err == nil {
 			in.Data.Text, err = textfile.Decode(StandardInput, raw)
 		}
 	}
@@ -160,7 +161,8 @@ func (s *Source) firstValue(data config.Document) config.Document {
 func (s *Source) setBinary(origin string, raw []byte) (err error) {
 	messages := [][]byte{nil}
 	if len(raw) > 0 {
-		if messages, err = splitBinary(origin, raw, s.method.Input()); err != nil {
+		messages, err = splitBinary(origin, raw, s.method.Input())
+		if err != nil {
 			return err
 		}
 	}
@@ -236,7 +238,8 @@ func (b *Builder) NthRequest(number, nth int64, workerID string) (r Request, err
 	b.variables.RequestNumber, b.variables.WorkerID = number, workerID
 	b.variables.Refresh()
 	if _, constant := b.source.ConstantMetadata(); !constant {
-		if r.Metadata, err = b.source.metadata.pick(&b.scratch, nth); err != nil {
+		r.Metadata, err = b.source.metadata.pick(&b.scratch, nth)
+		if err != nil {
 			return r, err
 		}
 	}

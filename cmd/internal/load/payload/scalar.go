@@ -38,7 +38,8 @@ func (e *encoder) scalar(fd protoreflect.FieldDescriptor, n *tree.Node) (zero bo
 		return len(raw) == 0, nil
 	}
 	if e.fromSheet && !fd.IsList() {
-		if n, err = sheetNumber(kind, n); err != nil {
+		n, err = sheetNumber(kind, n)
+		if err != nil {
 			return false, err
 		}
 	}

@@ -50,11 +50,13 @@ func (p *Probe) Call(ctx context.Context) (err error) {
 	target := load.NewTarget(&c)
 	defer target.Close()
 	e := exchange{Probe: p}
-	if e.types, err = target.Schema(ctx); err != nil {
+	e.types, err = target.Schema(ctx)
+	if err != nil {
 		return err
 	}
 	p.warn(target.Warnings()...)
-	if e.method, err = target.Method(e.types); err != nil {
+	e.method, err = target.Method(e.types)
+	if err != nil {
 		return err
 	}
 	interactive := e.method.IsStreamingClient() && strings.TrimSpace(c.Data.Text) == "@" && c.DataFile == "" && c.BinaryFile == ""

@@ -67,7 +67,8 @@ func writeHTML(w *writer, r *result.Result) error {
 		Statuses: byCount(r.StatusCodeDistribution), Failures: byCount(r.ErrorDistribution), Uncounted: uncounted(r),
 		Charts: charts(r), Parts: partRows(r), Streams: streamRows(r),
 	}
-	if p.Settings, err = settings(r); err != nil {
+	p.Settings, err = settings(r)
+	if err != nil {
 		return err
 	}
 	if err := p.embedDownloads(); err != nil {

@@ -44,7 +44,8 @@ func Save(path, format string, r *result.Result) error {
 	if info != nil {
 		err = draft.Chmod(info.Mode().Perm())
 	}
-	if err = cmp.Or(err, Write(draft, format, r), draft.Sync(), draft.Close()); err == nil {
+	err = cmp.Or(err, Write(draft, format, r), draft.Sync(), draft.Close())
+	if err == nil {
 		err = os.Rename(draft.Name(), final)
 	}
 	if err != nil {
@@ -55,7 +56,8 @@ func Save(path, format string, r *result.Result) error {
 
 // createDraft makes a file beside the one that path leads to.
 func createDraft(path string) (draft *os.File, final string, err error) {
-	if final, err = filepath.EvalSymlinks(path); err != nil {
+	final, err = filepath.EvalSymlinks(path)
+	if err != nil {
 		final = path
 	}
 	name := filepath.Join(filepath.Dir(final), ".godwit-"+rand.Text())

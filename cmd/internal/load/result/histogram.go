@@ -90,7 +90,8 @@ func (l *Latency) Percentile(p float64) time.Duration {
 	// The factor keeps 99.9% of 1000 at rank 999 despite binary fractions.
 	rank := int64(math.Ceil(p / 100 * float64(l.Count) * (1 - 1e-14)))
 	for _, b := range l.Histogram.buckets {
-		if rank -= b.count; rank <= 0 {
+		rank -= b.count
+		if rank <= 0 {
 			return min(b.upper, l.Max)
 		}
 	}

@@ -99,12 +99,14 @@ func (c *stepCaller) prepare(vars *expect.Vars) (err error) {
 	now := &c.turn
 	row := now.session.row
 	if c.Feed != nil {
-		if row, err = c.Feed.At(now.nth); err != nil {
+		row, err = c.Feed.At(now.nth)
+		if err != nil {
 			return err
 		}
 	}
 	c.builder.SetScope(row, vars.Plain())
-	if c.request, err = c.builder.NthRequest(now.number, now.nth, now.session.id); err != nil {
+	c.request, err = c.builder.NthRequest(now.number, now.nth, now.session.id)
+	if err != nil {
 		return err
 	}
 	c.firstMessage = nil

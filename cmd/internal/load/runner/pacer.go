@@ -43,7 +43,8 @@ func (p *pacer) run(r *run, rate schedule.Ramp, length time.Duration) {
 		for now < due && !r.stopping.Load() {
 			nap := min(max(due-now, shortestSleep), longestSleep)
 			sleep(nap)
-			if now = time.Since(r.start); now-due > tolerableLateness {
+			now = time.Since(r.start)
+			if now-due > tolerableLateness {
 				p.overslept += now - due
 			}
 		}

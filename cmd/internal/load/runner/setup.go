@@ -43,7 +43,8 @@ func (rn *Runner) session(index int, c *config.Config) (*session, error) {
 	}
 	if rn.Plan.Feed != nil {
 		var err error
-		if s.row, err = rn.Plan.Feed.At(int64(index)); err != nil {
+		s.row, err = rn.Plan.Feed.At(int64(index))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -63,7 +63,8 @@ func (c *stepCaller) stream(request *payload.Request, o *outcome) {
 
 func (c *stepCaller) exchange(ctx context.Context, cancel func(), stream grpc.ClientStream, messages []*payload.Message, o *outcome) (err error) {
 	if !c.kind.ClientStreams || !c.kind.ServerStreams {
-		if o.sent, err = c.send(ctx, stream, messages); err != nil {
+		o.sent, err = c.send(ctx, stream, messages)
+		if err != nil {
 			return err
 		}
 		return c.receive(stream, o)
@@ -73,7 +74,8 @@ func (c *stepCaller) exchange(ctx context.Context, cancel func(), stream grpc.Cl
 	var sent int64
 	go func() {
 		var err error
-		if sent, err = c.send(ctx, stream, messages); err != nil {
+		sent, err = c.send(ctx, stream, messages)
+		if err != nil {
 			cancel()
 		}
 		sendResult <- err

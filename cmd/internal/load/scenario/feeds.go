@@ -19,7 +19,8 @@ func (b *compiler) openFeeds() (err error) {
 		hasOwn := step.Config != b.config && step.Config.Feed != ""
 		switch {
 		case hasOwn:
-			if step.Feed, err = b.openFeed(step.Config.Feed, []*Step{step}); err != nil {
+			step.Feed, err = b.openFeed(step.Config.Feed, []*Step{step})
+			if err != nil {
 				return err
 			}
 		case step.uses.Row && b.config.Feed == "":

@@ -82,7 +82,8 @@ func Compile(c *config.Config, input *payload.Input, types *schema.Schema, find 
 	p.warn(input.Warning(c))
 	var scope expect.Scope
 	var err error
-	if p.Setup, err = b.steps("setup", c.Setup, &scope, true); err != nil {
+	p.Setup, err = b.steps("setup", c.Setup, &scope, true)
+	if err != nil {
 		return nil, err
 	}
 	for i, s := range c.Scenarios {
@@ -106,7 +107,8 @@ func Compile(c *config.Config, input *payload.Input, types *schema.Schema, find 
 	}
 	p.Measured = slices.Clone(p.Calls)
 	p.number(p.Setup)
-	if p.mix, err = newMix(p.Scenarios); err != nil {
+	p.mix, err = newMix(p.Scenarios)
+	if err != nil {
 		return nil, err
 	}
 	return p, b.openFeeds()
@@ -169,7 +171,8 @@ func (b *compiler) step(step *Step, written *config.Step, scope *expect.Scope, i
 	base := *b.config
 	base.Data, base.DataFile, base.BinaryFile, base.Binary, base.Expect = config.Document{}, "", "", false, nil
 	var err error
-	if step.Config, err = base.ForStep(written); err != nil {
+	step.Config, err = base.ForStep(written)
+	if err != nil {
 		return err
 	}
 	if strings.TrimSpace(step.Config.Data.Text) == "@" {
@@ -187,18 +190,21 @@ func (b *compiler) step(step *Step, written *config.Step, scope *expect.Scope, i
 	if isSetup {
 		shared = b.withoutUnsaved(shared, scope.Saved())
 	}
-	if input.Metadata, err = overlay(shared, input.Metadata); err != nil {
+	input.Metadata, err = overlay(shared, input.Metadata)
+	if err != nil {
 		return err
 	}
 	return b.call(step, input, written.Save, scope)
 }
 
 func (b *compiler) call(step *Step, input *payload.Input, saves []config.Save, scope *expect.Scope) (err error) {
-	if step.Method, err = b.find(step.Config); err != nil {
+	step.Method, err = b.find(step.Config)
+	if err != nil {
 		return err
 	}
 	step.Path = schema.Path(step.Method)
-	if step.Source, err = payload.NewSource(step.Config, input, b.types, step.Method); err != nil {
+	step.Source, err = payload.NewSource(step.Config, input, b.types, step.Method)
+	if err != nil {
 		return err
 	}
 	for _, warning := range step.Source.Warnings {

@@ -78,7 +78,8 @@ func (t *Threshold) parse(text string) error {
 		value, t.share = strings.CutSuffix(value, "%")
 	}
 	var err error
-	if t.limit, err = strconv.ParseFloat(value, 64); err != nil || !(t.limit >= 0) {
+	t.limit, err = strconv.ParseFloat(value, 64)
+	if err != nil || !(t.limit >= 0) {
 		return fmt.Errorf("%q is not a number", limit)
 	}
 	if countsFailures && !t.share && t.limit != math.Trunc(t.limit) {

@@ -27,10 +27,12 @@ func (p *Parser) Parse(text string, line int) (*Node, error) {
 	p.text, p.at, p.line = text, 0, line
 	p.open, p.arena = p.open[:0], p.arena[:0]
 	var err error
-	if p.root, err = p.value(0); err != nil {
+	p.root, err = p.value(0)
+	if err != nil {
 		return nil, err
 	}
-	if p.peek(); p.at < len(text) {
+	p.peek()
+	if p.at < len(text) {
 		err := p.unexpected("the end of the text (several values belong in one [list])")
 		if fault, ok := errors.AsType[*Error](err); ok {
 			fault.Before = &p.root
@@ -122,7 +124,8 @@ func (p *Parser) children(end byte, depth int) ([]Node, error) {
 			if p.peek() != ',' {
 				return nil, p.unexpected(fmt.Sprintf("',' or %q", end))
 			}
-			if p.at++; p.peek() == end {
+			p.at++
+			if p.peek() == end {
 				return nil, p.fail(fmt.Sprintf("invalid JSON: remove the comma before %q", end))
 			}
 		}
