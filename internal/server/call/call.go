@@ -171,23 +171,39 @@ func (c *serverCall) run(req *protocol.Request) error {
 	return c.runStream(req.BadMessageIsInvalid)
 }
 
-// A decoder is the function that generated unary handlers take. They call it
-// once and do not keep it, so unlike the call it can be reused.
+// A decoder is the function that unary handlers take. They call it at most once, so
+// unlike the call it can be reused after that. An adapter's handler may outlive its
+// call and only then ask for the request, which must not be another call's.
 type decoder struct {
 	call    *serverCall
 	invalid bool
 	request any
 	decode  func(any) error
+	used    atomic.Bool // decode has returned.
 }
 
 var decoders = sync.Pool{New: func() any {
 	d := new(decoder)
 	d.decode = func(m any) error {
 		d.request = m
-		return d.call.recv(m, d.invalid)
+		err := d.call.recv(m, d.invalid)
+		d.used.Store(true)
+		return err
 	}
 	return d
 }}
+
+// release returns the request, and the decoder to its pool. If the decoder has not been
+// used it stays with its call, and release returns nil.
+func (d *decoder) release() (request any) {
+	if !d.used.Load() {
+		return nil
+	}
+	request = d.request
+	*d = decoder{decode: d.decode}
+	decoders.Put(d)
+	return request
+}
 
 func (c *serverCall) runUnary(badMessageIsInvalid bool) error {
 	if c.server.config.ReuseMessages {
@@ -196,9 +212,7 @@ func (c *serverCall) runUnary(badMessageIsInvalid bool) error {
 	d, _ := decoders.Get().(*decoder)
 	d.call, d.invalid = c, badMessageIsInvalid
 	reply, err := c.method.unary(c.method.service, c.ctx, d.decode, c.server.unary)
-	request := d.request
-	d.call, d.request = nil, nil
-	decoders.Put(d)
+	request := d.release()
 	// This comes before the status, so that a client's next call is not shed for the
 	// one that it has seen end.
 	c.account().Returned()
