@@ -10,6 +10,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
+	"golang.org/x/net/http/httpguts"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -28,6 +29,9 @@ type carrier struct {
 
 // RoundTrip implements http.RoundTripper.
 func (c *carrier) RoundTrip(r *http.Request) (*http.Response, error) {
+	if err := checkAuthority(r.Host); err != nil {
+		return nil, err
+	}
 	select {
 	case c.opening <- struct{}{}:
 	case <-c.conn.Retired():
@@ -66,6 +70,17 @@ func (c *carrier) RoundTrip(r *http.Request) (*http.Response, error) {
 	return nil, err
 }
 
+// checkAuthority refuses what quic-go cannot write. quic-go would drop its own error, and
+// wait for the response to a request that it never sent. The client has checked the rest
+// of the head, but gRPC over HTTP/2 allows any authority. The error is a status.
+func checkAuthority(authority string) error {
+	host, err := httpguts.PunycodeHostPort(authority)
+	if err != nil || !httpguts.ValidHostHeader(host) {
+		return status.Errorf(codes.Internal, "HTTP/3 cannot carry the authority %q; give a host and a port", authority)
+	}
+	return nil
+}
+
 // closedForGoAway reports whether quic-go closed the connection because it had no
 // requests when a GOAWAY came. One that started just then is beyond that GOAWAY.
 // Our own closing is no such case: it follows the cancelling of every request.
@@ -86,7 +101,7 @@ var resetCodes = map[http3.ErrCode]stream.Code{
 }
 
 func translate(err error) error {
-	if errors.Is(err, stream.ErrUnsent) {
+	if _, isStatus := status.FromError(err); isStatus || errors.Is(err, stream.ErrUnsent) {
 		return err
 	}
 	// quic-go has no type for a malformed response. The connection is fine, and
