@@ -5,8 +5,12 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
+
+	"google.golang.org/genproto/googleapis/api/httpbody"
+	"google.golang.org/grpc"
 
 	"github.com/godwit/godwit"
 	"github.com/godwit/godwit/rest"
@@ -88,6 +92,24 @@ func TestHTTPBodyStreams(t *testing.T) {
 			t.Error("a download that failed looks whole")
 		}
 	})
+}
+
+// Each piece is a message to the handler, and over HTTP/1.1 a system call too.
+func TestAnUploadArrivesInLargePieces(t *testing.T) {
+	const size, leastMeanPiece = 4 << 20, 1 << 10
+	for _, name := range []string{"HTTP1", "HTTP1 through nethttp", "HTTP2", "mounted"} {
+		var pieces atomic.Int64
+		count := godwit.StreamInterceptor(func(_ any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, _ grpc.StreamHandler) error {
+			for stream.RecvMsg(new(httpbody.HttpBody)) == nil {
+				pieces.Add(1)
+			}
+			return nil
+		})
+		ways[name](t, terse(), count).call("POST /v1/mirror", strings.Repeat("a", size), "Content-Type: image/png").is(http.StatusOK, "")
+		if got := pieces.Load(); got == 0 || got > size/leastMeanPiece {
+			t.Errorf("%s: %d bytes came in %d pieces", name, size, got)
+		}
+	}
 }
 
 func TestAnUnfinishedRequestCountsAgainstBufferedBytes(t *testing.T) {

@@ -24,6 +24,7 @@ type splitter struct {
 	account *quota.Account // may be nil
 	held    *buffer.Buf
 	err     error // what follows held
+	arrived int   // the size of the last read
 }
 
 // fill waits for at least one more byte, and reports false if none will come.
@@ -37,19 +38,20 @@ func (s *splitter) fill() bool {
 		s.held, s.err = nil, stream.ErrOverloaded
 		return false
 	}
-	// A value announces no length. A transport that is given no bytes back returns all
-	// that it has at hand, and otherwise only as many as are wanted.
 	s.account.Decoded(s.held.Len())
-	var arrived *buffer.Buf
-	arrived, s.err = s.source.Recv(nil, 1)
-	more := arrived.Len() > 0
+	// A value announces no length. A transport that is given no bytes back returns all
+	// that it has at hand, as far as the buffer has room. That room follows the last read,
+	// so an upload is read in large pieces, and a trickle waits with a small buffer.
+	arrived := buffer.Get(min(2*s.arrived, maxChunk/2))
+	arrived, s.err = s.source.Recv(arrived, 1)
+	s.arrived = arrived.Len()
 	if s.held == nil {
 		s.held = arrived
 	} else {
 		s.held.Append(arrived.Bytes())
 		arrived.Free()
 	}
-	return more
+	return s.arrived > 0
 }
 
 func (s *splitter) release() {

@@ -220,7 +220,8 @@ func (in *inbox) popFilling() fullBuffer {
 // of the inbox's own buffers.
 func (in *inbox) take(held *buffer.Buf, want int) *buffer.Buf {
 	in.tookMessage = false
-	if held == nil && in.len() > 0 {
+	if held.Len() == 0 && in.len() > 0 {
+		held.Free()
 		first := in.pop()
 		held, in.tookMessage = first.Buf, first.message
 	}
