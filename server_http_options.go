@@ -53,8 +53,8 @@ func CORSAnyOrigin() ServerOption {
 
 // CompressReplies compresses a response of GRPCWeb, Connect, Twirp or REST that has
 // at least minBytes, if the request's Accept-Encoding allows it. Without it, only a
-// compressed request or the handler turns compression on. It leaves alone streams, and
-// calls whose handlers have used [SetSendCompressor].
+// compressed request or the handler turns compression on. It covers REST's OpenAPI document
+// too. It leaves alone streams, and calls whose handlers have used [SetSendCompressor].
 func CompressReplies(minBytes int) ServerOption {
 	return serverOption(func(o *serverOptions) { o.Call.CompressFrom = max(minBytes, 1) })
 }

@@ -188,3 +188,20 @@ func TestOptionsWithNoEffectAreRefused(t *testing.T) {
 		}()
 	}
 }
+
+func TestOpenAPIDocumentIsCompressedOnRequest(t *testing.T) {
+	eachWay(t, func(t *testing.T, start way) {
+		s := start(t, rest.ServerOption(rest.OpenAPI("/openapi.json", "Shelves", "2")), godwit.CompressReplies(1000))
+		plain := s.call("GET /openapi.json", "").has("Content-Encoding", "").has("Vary", "Accept-Encoding")
+		packed := s.call("GET /openapi.json", "", "Accept-Encoding: gzip").has("Content-Encoding", "gzip").has("Vary", "Accept-Encoding")
+		reader, err := gzip.NewReader(strings.NewReader(packed.body))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := io.ReadAll(reader); err != nil || string(got) != plain.body {
+			t.Errorf("got %.100q, %v", got, err)
+		}
+		s.call("HEAD /openapi.json", "", "Accept-Encoding: gzip").is(http.StatusOK, "").
+			has("Content-Encoding", "gzip").has("Vary", "Accept-Encoding").has("Content-Length", fmt.Sprint(len(packed.body)))
+	})
+}

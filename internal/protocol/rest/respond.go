@@ -83,7 +83,7 @@ func (e *exchange) sendWhole(r protocol.Reply) error {
 	}
 	whole := response{e.successStatus(), e.contentType(), e.fields, trailers}
 	usual := whole.httpStatus == http.StatusOK && whole.contentType == jsonType && trailers == nil
-	if usual && e.stream.Request().Method != http.MethodHead {
+	if usual {
 		return e.stream.Send(stream.Batch{Head: e.server.media.Head(r.Message.Len(), e.fields), Data: r.Message, End: true})
 	}
 	return whole.send(e.stream, r.Message)
@@ -127,14 +127,14 @@ type response struct {
 
 func (r response) sendCopy(s stream.Server, body []byte) error { return r.send(s, buffer.From(body)) }
 
-// send takes body.
+// send takes body. It sends the body of a HEAD too, which the call layer drops.
 func (r response) send(s stream.Server, body *buffer.Buf) error {
 	head := &stream.Head{Status: r.httpStatus, Fields: slices.Clip(r.fields)}
 	if r.contentType != "" && r.httpStatus != http.StatusNotModified {
 		head.Fields = append(head.Fields, stream.Field{Name: "content-type", Value: r.contentType})
 	}
-	bodiless := !allowsBody(s, r.httpStatus)
-	if bodiless {
+	bodiless := !statusAllowsBody(r.httpStatus)
+	if bodiless || s.Request().Method == http.MethodHead {
 		r.trailers = nil
 	}
 	for _, f := range r.trailers {
@@ -144,7 +144,7 @@ func (r response) send(s stream.Server, body *buffer.Buf) error {
 		}
 	}
 	// HTTP/1.1 has trailers only after a body of unknown length.
-	if r.trailers == nil && statusAllowsBody(r.httpStatus) {
+	if r.trailers == nil && !bodiless {
 		head.Fields = append(head.Fields, stream.Field{Name: "content-length", Value: strconv.Itoa(body.Len())})
 	}
 	if bodiless {
@@ -156,8 +156,4 @@ func (r response) send(s stream.Server, body *buffer.Buf) error {
 
 func statusAllowsBody(httpStatus int) bool {
 	return httpStatus != http.StatusNoContent && httpStatus != http.StatusNotModified
-}
-
-func allowsBody(s stream.Server, httpStatus int) bool {
-	return statusAllowsBody(httpStatus) && s.Request().Method != http.MethodHead
 }

@@ -60,7 +60,7 @@ func (e *exchange) sendStreamed(r protocol.Reply) error {
 		e.begun = true
 		batch.Head = e.streamHead()
 	}
-	if !allowsBody(e.stream, e.streamStatus) {
+	if !statusAllowsBody(e.streamStatus) {
 		batch.Data.Free()
 		batch.Data = nil
 	}

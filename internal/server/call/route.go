@@ -66,7 +66,7 @@ func (s *Server) serveWeb(p protocol.Server, st stream.Server) {
 		return
 	}
 	c := &serverCall{server: s, stream: st}
-	req, exchange := p.Accept(c.withCompression(withContinue(st)), s.methods)
+	req, exchange := p.Accept(c.withCompression(withoutBody(withContinue(st))), s.methods)
 	if exchange == nil {
 		return
 	}
