@@ -152,7 +152,7 @@ func (s *unaryClientStream) Receive(message any) error {
 		header, trailer metadata.MD
 		server          peer.Peer
 	)
-	opts := append(s.opts, &s.witness, grpc.Header(&header), grpc.Trailer(&trailer), grpc.Peer(&server)) // a copy: s.opts is clipped
+	opts := append(s.opts, &s.witness, grpc.Header(&header), grpc.Trailer(&trailer), grpc.Peer(&server)) // This copies, since s.opts is clipped.
 	err = s.conn.Invoke(ctx, s.info.Spec.Procedure, s.request, message, opts...)
 	report := s.witness.Report()
 	s.describeResponse(&report, header, &server)
@@ -194,7 +194,7 @@ func (s *clientStream) open() error {
 	if err != nil {
 		return err
 	}
-	opts := append(s.opts, &s.witness) // a copy: s.opts is clipped
+	opts := append(s.opts, &s.witness) // This copies, since s.opts is clipped.
 	s.stream, err = s.conn.NewStream(ctx, new(streamDesc(s.info.Spec)), s.info.Spec.Procedure, opts...)
 	s.httpInfo.update(new(s.witness.Report()))
 	return s.convert(err)
@@ -234,7 +234,7 @@ func (s *clientStream) Receive(message any) error {
 	}
 	if !s.started {
 		s.started = true
-		header, _ := s.stream.Header() // err has any failure
+		header, _ := s.stream.Header() // RecvMsg has reported any failure.
 		server, _ := peer.FromContext(s.stream.Context())
 		s.describeResponse(new(s.witness.Report()), header, server)
 	}

@@ -127,7 +127,7 @@ func (m *method) callUnary(ctx context.Context, witness *call.Witness, decode fu
 	_ = grpc.SetTrailer(ctx, responseMetadata(s.info.ResponseTrailer()))
 	switch {
 	case s.isDecodeError(err):
-		return nil, s.decodeErr // as it is, so that each protocol can give it its own code
+		return nil, s.decodeErr // It is not converted, so that each protocol can give it its own code.
 	case connecthttp.IsNotModifiedError(err) && s.isGet():
 		return nil, connectwire.NotModified.Err()
 	case err != nil:

@@ -58,8 +58,8 @@ func (c *serverCall) fixHeader() (header metadata.MD, first bool) {
 type unaryServerStream struct {
 	serverCall
 	decode    func(any) error // nil once used
-	decodeErr error           // as the engine has it
-	recvErr   error           // the same, as the handler was given it
+	decodeErr error           // the error of decode
+	recvErr   error           // that error as Receive gave it to the handler
 	reply     any
 }
 

@@ -86,7 +86,7 @@ func (c *serverConn) drain() {
 func (c *serverConn) abort() {
 	s := c.stop()
 	if c.raw != nil {
-		_ = c.raw.Close() // first, so that TLS does not wait to say goodbye
+		_ = c.raw.Close() // This comes first, so that TLS does not wait to say goodbye.
 	}
 	if s != nil {
 		s.Abort(grpc.ErrServerStopped)

@@ -180,7 +180,7 @@ func (p *Server) serveDocument(s stream.Server) {
 		_ = p.sendFailure(s, *wrongMethod([]string{http.MethodGet, http.MethodHead})) // A client that left needs no answer.
 		return
 	}
-	_ = response{httpStatus: http.StatusOK, contentType: jsonType}.sendCopy(s, p.document) // The same holds here.
+	_ = response{httpStatus: http.StatusOK, contentType: jsonType}.sendCopy(s, p.document) // A client that left needs no document.
 }
 
 // NotFound implements protocol.Routed.

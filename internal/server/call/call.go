@@ -115,7 +115,7 @@ func (c *serverCall) observe(req *protocol.Request) {
 		listed       *activity.Call
 	)
 	tallied := false
-	err := errPanicked // unless run returns
+	err := errPanicked // This stays if a panic cuts the function short.
 	defer func() {
 		if err == errPanicked { //nolint:errorlint // this very value
 			c.panicked(recover())

@@ -22,7 +22,7 @@ func (c *serverCall) setCompression(req *protocol.Request) error {
 	if req.Compression != "" {
 		c.decompressor = codec.Decompressor(req.Compression, c.server.config.Decompressor)
 		if c.decompressor == nil {
-			if c.exchange == &c.grpc { // gRPC has the server say what it does take
+			if c.exchange == &c.grpc { // gRPC requires the server to list the compressors that it takes.
 				_ = (*transportStream)(c).SetTrailer(metadata.Pairs("grpc-accept-encoding", codec.Compressors())) // fails only after the end
 			}
 			return status.Errorf(codes.Unimplemented, "grpc: Decompressor is not installed for grpc-encoding %q", req.Compression)

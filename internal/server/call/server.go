@@ -69,7 +69,7 @@ type Server struct {
 	// listeners are the stats handlers that are sent events, and observed says that there are others.
 	listeners []stats.Handler
 	observed  bool
-	// Looked up at the first call, by when codecs have been registered.
+	// protoCodec looks the codec up at the first call, by when codecs have been registered.
 	protoCodec func() codec.Codec
 
 	overdue atomic.Int64 // handlers that have been untethered

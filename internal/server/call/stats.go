@@ -74,7 +74,7 @@ func (c *serverCall) statsInHeader(req *protocol.Request) {
 		LocalAddr:   link.Local,
 		Compression: req.Compression,
 		WireLength:  c.stream.Request().WireLen,
-		Header:      c.exchange.Metadata(), // its own, as a handler may change it
+		Header:      c.exchange.Metadata(), // It is a fresh copy, since a stats handler may change it.
 	})
 }
 

@@ -1,5 +1,5 @@
 // Package http1 serves the plainest HTTP/1.1 requests as streams: those with a
-// known length, that ask for nothing special. Nearly every call is one, and
+// known length that ask for nothing special. Nearly every call is one, and
 // net/http would spend more on it than all the rest of the call does (the
 // HTTP/1.1 rows of the protocols benchmark).
 //
@@ -59,8 +59,8 @@ type ServerConn struct {
 	socket net.Conn
 	link   *stream.Link
 
-	// in holds bytes that were read and belong to no request yet. It is Serve's,
-	// but for a request's lookout.
+	// in holds bytes that were read and belong to no request yet. Only Serve uses it,
+	// except while a request's lookout is reading.
 	in []byte
 	// room is the memory that in is part of.
 	room []byte

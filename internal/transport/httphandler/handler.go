@@ -59,7 +59,7 @@ func (h *Handler) ServeStream(s stream.Server) {
 	s.Watch(x)
 	defer func() {
 		if r.MultipartForm != nil {
-			_ = r.MultipartForm.RemoveAll() // temporary files; nobody is left to tell
+			_ = r.MultipartForm.RemoveAll() // Nobody is left to hear of a temporary file that stays.
 		}
 		if cause := recover(); cause != nil {
 			s.Reset(stream.InternalError)
@@ -76,9 +76,9 @@ func (h *Handler) ServeStream(s stream.Server) {
 
 // A connContext adds the values that net/http gives every request.
 type connContext struct {
-	context.Context // it is a context
-	link            *stream.Link
-	server          *http.Server
+	context.Context
+	link   *stream.Link
+	server *http.Server
 }
 
 func (c *connContext) Value(key any) any {

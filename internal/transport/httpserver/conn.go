@@ -17,8 +17,8 @@ import (
 	"github.com/godwit/godwit/internal/transport/socket"
 )
 
-// ServerConfig holds what an HTTP/1.1 connection serves, and its limits. Zero
-// means none, but for MaxHeaderBytes, which is then net/http's 1 MiB.
+// ServerConfig holds what an HTTP/1.1 connection serves, and its limits. A zero limit
+// means none, except that a zero MaxHeaderBytes means net/http's 1 MiB.
 type ServerConfig struct {
 	http1.Config
 	MaxAge, MaxAgeGrace time.Duration
@@ -35,7 +35,7 @@ type ServerConn struct {
 	socket servedSocket
 	server http.Server
 	cancel context.CancelFunc
-	spent  bool // no further request may be served; ServeHTTP's own
+	spent  bool // No further request may be served. Only ServeHTTP uses it.
 
 	active atomic.Int64
 	total  atomic.Uint64
@@ -115,7 +115,7 @@ func (c *ServerConn) Serve() {
 
 func (c *ServerConn) serveRequests() {
 	var rest []byte
-	defer func() { // also after a handler's runtime.Goexit
+	defer func() { // This runs after a handler's runtime.Goexit too.
 		if rest == nil {
 			_ = c.socket.Close() // there is nobody to tell
 			c.finish()
@@ -124,7 +124,7 @@ func (c *ServerConn) serveRequests() {
 	rest = c.plain.Serve(c.socket.first)
 	if rest != nil {
 		c.socket.first = rest
-		_ = c.server.Serve(&onlyListener{c.socket.LocalAddr(), &c.socket}) // it ends at the second Accept
+		_ = c.server.Serve(&onlyListener{c.socket.LocalAddr(), &c.socket}) // It returns at its second Accept.
 	}
 }
 
@@ -141,7 +141,7 @@ func (c *ServerConn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.server.SetKeepAlivesEnabled(false)
 	}
 	if r.Method == http.MethodOptions && r.RequestURI == "*" {
-		return // as net/http would, but after the check above
+		return // net/http would answer this itself, but without the check above.
 	}
 	c.total.Add(1)
 	c.active.Add(1)

@@ -58,7 +58,8 @@ func (m *Mounted) Serve(handler stream.Handler) {
 //
 //go:noinline
 func growStack(at int) byte {
-	if at == 0 { // always; the frame below is reserved without being cleared
+	// The function always returns here, so its frame is reserved without being cleared.
+	if at == 0 {
 		return 0
 	}
 	var room [10 << 10]byte
@@ -98,7 +99,7 @@ func (s *requestStream) HandOver(h http.Handler) {
 	r := s.r
 	s.mu.Lock()
 	s.finished = true
-	if s.foreign { // its context knows nothing of our server's stop
+	if s.foreign { // The request's context knows nothing of our server's stop.
 		ctx, cancel := context.WithCancel(stream.WithDraining(r.Context(), s.link.Draining))
 		defer cancel()
 		r, s.cancelRoute = r.WithContext(ctx), cancel
@@ -107,7 +108,7 @@ func (s *requestStream) HandOver(h http.Handler) {
 		}
 		defer func() {
 			if r.MultipartForm != s.r.MultipartForm {
-				_ = r.MultipartForm.RemoveAll() // the other server does not know of these temporary files
+				_ = r.MultipartForm.RemoveAll() // The other server does not know of these temporary files.
 			}
 		}()
 	}

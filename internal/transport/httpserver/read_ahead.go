@@ -15,8 +15,8 @@ const (
 )
 
 // A readAhead takes a request's body before its handler asks for it. Neither QUIC nor
-// net/http's HTTP/2 says how much it holds, so this is how unread messages come to be counted, and a call
-// that lets them lie comes to be seen as stalled.
+// net/http's HTTP/2 says how much it holds. Reading ahead lets the account count unread
+// messages, and so shows that a call which leaves them unread has stalled.
 type readAhead struct {
 	account *quota.Account
 

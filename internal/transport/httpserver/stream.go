@@ -85,7 +85,7 @@ func (s *requestStream) serve(handler stream.Handler) {
 	defer s.account.Close()
 	handler.ServeStream(s)
 	if !s.finish() {
-		panic(http.ErrAbortHandler) // net/http's only way to reset a stream
+		panic(http.ErrAbortHandler) // net/http has no other way to reset a stream.
 	}
 }
 
@@ -126,7 +126,7 @@ func (s *requestStream) Reset(code stream.Code) {
 		return
 	}
 	s.reset = err
-	_ = http.NewResponseController(s.w).SetWriteDeadline(longAgo) // without deadlines, Send ends when the client does
+	_ = http.NewResponseController(s.w).SetWriteDeadline(longAgo) // If w has no deadlines, Send waits for the client.
 }
 
 // finish ends all use of the request, and reports whether its response is whole.
@@ -141,7 +141,7 @@ func (s *requestStream) finish() bool {
 	defer s.sendMu.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.finished { // handed over
+	if s.finished { // HandOver has given the request away.
 		return true
 	}
 	s.stopRecvLocked(stream.ErrEnded)

@@ -16,8 +16,8 @@ import (
 // maxUnflushed is the most that net/http holds back of an HTTP/1.1 response.
 const maxUnflushed = 2 << 10
 
-// Unblock bounds the wait, since there is no queue to put a batch in.
-// A write deadline could extend the http.Server's own.
+// Unblock bounds the wait, since there is no queue to put a batch in. It uses a timer,
+// because a write deadline could extend the http.Server's own.
 func (s *requestStream) Unblock() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -36,7 +36,8 @@ func (s *requestStream) tellWatcher() {
 	s.mu.Unlock()
 	if w != nil && !own {
 		w.Aborted(s.abortCause())
-		s.StopRecv(s.abortCause()) // middleware may have cancelled it, and the client be waiting for a status
+		// If it was middleware that cancelled the request, the client still waits for a status.
+		s.StopRecv(s.abortCause())
 	}
 }
 

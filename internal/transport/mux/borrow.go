@@ -27,7 +27,8 @@ func (c *Conn) sendBorrowedAndUnlock(s *Stream, batch stream.Batch) error {
 	return s.Send(batch)
 }
 
-// canBorrowLocked reports whether data of s can go to the socket now, ahead of nothing.
+// canBorrowLocked reports whether data of s can go to the socket now, without overtaking
+// any that is waiting.
 func (c *Conn) canBorrowLocked(s *Stream) bool {
 	free := c.canTryWriteLocked() && c.writer.out.len() < burst
 	queued := s.backlog != nil || c.nextTurnLocked() != nil

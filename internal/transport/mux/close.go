@@ -88,7 +88,8 @@ func (c *Conn) Abort(cause error) {
 	c.closeSocket()
 }
 
-// closeSocket waits for the reader to leave its frames, so Conn.mu must not be held.
+// closeSocket waits for the reader to finish the frames in hand, which takes Conn.mu.
+// That lock must therefore not be held.
 func (c *Conn) closeSocket() {
 	_ = c.sock.Close() // The reader reports why the connection ended.
 }

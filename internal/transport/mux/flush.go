@@ -22,7 +22,7 @@ import (
 //
 //	idle --> scheduled --> writing --> idle, or shut after the last write
 //
-// Whoever leaves the state idle has either found nothing to write, or goes on to
+// Whoever sets the state to idle has either found nothing to write, or goes on to
 // flushAndUnlock. A flush that finds another writer at work can therefore just return.
 type writerState uint8
 

@@ -60,7 +60,7 @@ func notify(o Observer) {
 // Delivery is how far the kernel has got with what was written.
 type Delivery struct {
 	Acknowledged int64 // by the peer's kernel, since the connection began
-	Waiting      int64 // for that
+	Waiting      int64 // not yet acknowledged
 }
 
 // New wraps c, which nothing else may be reading or writing. See also Exclusive.
