@@ -119,7 +119,7 @@ func TestDataDirectoryIsGuarded(t *testing.T) {
 func TestNATSRefusesWhatItCannotExpress(t *testing.T) {
 	t.Parallel()
 	c := dial(t, startProxy(t).address).connect(embeddedConfig(t))
-	expectStatus(t, c.open(queue(map[string]string{"MessageTTL": "0"})).end(), codes.Unimplemented, "MessageTTL under 100 ms")
+	expectStatus(t, c.open(queue(map[string]string{"MessageTTL": "0"})).end(), codes.Unimplemented, "MessageTTL of 0")
 }
 
 // JetStream redelivers what it hears nothing of for 10 s, wherever that waits.

@@ -89,8 +89,11 @@ type conn struct {
 	// ctx ends when the connection does.
 	ctx context.Context
 
+	// mu guards the three caches below.
 	mu     sync.Mutex
 	routes map[routeKey]*cachedAddress
+	// lives has the latest check of each queue that was written to, by its stream.
+	lives map[string]*lifeCheck
 	// owners maps missing streams to the keys of the records that name them.
 	owners map[string]string
 }
@@ -112,7 +115,10 @@ func (d dialer) Dial(network, address string) (net.Conn, error) {
 // Dial implements provider.Provider.
 func (p *Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.BrokerConn, error) {
 	alive, lost := context.WithCancel(context.Background())
-	c := &conn{provider: p, endpoint: e, replicas: p.Replicas, ctx: alive, routes: make(map[routeKey]*cachedAddress), owners: make(map[string]string)}
+	c := &conn{
+		provider: p, endpoint: e, replicas: p.Replicas, ctx: alive,
+		routes: make(map[routeKey]*cachedAddress), lives: make(map[string]*lifeCheck), owners: make(map[string]string),
+	}
 	options := []nats.Option{
 		nats.Name(e.Name), nats.Timeout(requestTimeout), nats.PingInterval(pingInterval),
 		// The proxy redials, and only ever the host that was allowed.

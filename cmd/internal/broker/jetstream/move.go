@@ -81,6 +81,19 @@ func (c *conn) move(ctx context.Context, message *nats.Msg, id string) error {
 	return err
 }
 
+// moveToSource is a move that reports false if the source has expired, in which
+// case no copy was kept.
+func (c *conn) moveToSource(ctx context.Context, t target, payload []byte, id string) (bool, error) {
+	err := c.move(ctx, &nats.Msg{Subject: dataPrefix + t.stream, Data: payload}, id)
+	if errors.Is(err, natsjs.ErrNoStreamResponse) {
+		return false, c.dropIfExpired(ctx, t)
+	}
+	if err != nil {
+		return false, err
+	}
+	return c.keeps(ctx, t.stream)
+}
+
 // deadLetter copies a message to the queue's dead-letter address, if it has one.
 func (c *conn) deadLetter(ctx context.Context, queue *queueRecord, m stored, id string) error {
 	dead := queue.DeadLetter
@@ -97,15 +110,11 @@ func (c *conn) deadLetter(ctx context.Context, queue *queueRecord, m stored, id 
 		payload, id = m.payload, ""
 	}
 	for _, t := range targets {
-		err := c.move(ctx, &nats.Msg{Subject: dataPrefix + t.stream, Data: payload}, id)
-		if err == nil {
-			kept = true
-		} else if errors.Is(err, natsjs.ErrNoStreamResponse) {
-			err = c.dropIfExpired(ctx, t)
-		}
+		taken, err := c.moveToSource(ctx, t, payload, id)
 		if err != nil {
 			return err
 		}
+		kept = kept || taken
 	}
 	if kept {
 		return nil

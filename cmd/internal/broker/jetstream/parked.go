@@ -83,9 +83,12 @@ func (c *conn) Replay(ctx context.Context, source string, ids []string) (int, er
 		if c.hasNoHeadroom(m) {
 			id = ""
 		}
-		err := c.move(ctx, &nats.Msg{Subject: dataPrefix + queue.Stream, Data: m.payload}, id)
+		kept, err := c.moveToSource(ctx, target{stream: queue.Stream}, m.payload, id)
 		if err != nil {
 			return toStatus(err)
+		}
+		if !kept {
+			return provider.SourceNotFound(source)
 		}
 		moved++
 		return toStatus(remove(ctx, parked, message.Sequence))

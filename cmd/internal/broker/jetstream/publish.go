@@ -84,20 +84,23 @@ func (c *conn) admit(payload []byte, copies int) error {
 func (p *publication) Wait(ctx context.Context) error {
 	c, stored := p.conn, false
 	for i, ack := range p.acks {
+		var err error
 		select {
 		case <-ack.Ok():
-			stored = true
-		case err := <-ack.Err():
+			if !stored {
+				stored, err = c.keeps(ctx, p.targets[i].stream)
+			}
+		case err = <-ack.Err():
 			if errors.Is(err, natsjs.ErrNoStreamResponse) {
 				err = c.dropIfExpired(ctx, p.targets[i])
-			}
-			if err != nil {
-				return toStatus(err)
 			}
 		case <-c.Lost():
 			return provider.ErrLost
 		case <-ctx.Done():
 			return provider.ContextError(ctx)
+		}
+		if err != nil {
+			return toStatus(err)
 		}
 	}
 	if !stored {

@@ -13,8 +13,8 @@ import (
 
 // A queue's MessageTTL is normally its stream's maximum age. JetStream can only
 // delete what is too old, and counts a retry's delay as age, so the proxy takes
-// expiry over from it on a queue that has dead letters or retries. Subscriptions
-// then expire what they pull, and a reaper expires what nobody pulls.
+// expiry over from it on a queue that has dead letters, retries or a very short
+// TTL. Subscriptions then expire what they pull, and a reaper what nobody pulls.
 
 const (
 	reapInterval = 500 * time.Millisecond
@@ -29,6 +29,9 @@ type reapedRecord struct {
 }
 
 func (c *conn) reapedKey() string { return registryPrefix + "reaped." + c.id() }
+
+// suitsMaxAge reports whether JetStream could apply the queue's TTL by itself.
+func (q *queueRecord) suitsMaxAge() bool { return q.DeadLetter == nil && q.TTL >= minTTL }
 
 // deadline is when a message expires, by the proxy's clock. A retry's age starts
 // when it is due.

@@ -22,7 +22,7 @@ func (c *conn) reconcile(ctx context.Context, source *provider.Source, queue *qu
 	// A new maximum age would count against the retries that are waiting, and so
 	// would the old one against exempted retries when the server restarts.
 	endangersRetries := wanted.TTL != queue.TTL || !queue.NoExemptions
-	needsReaper := wanted.TTL > 0 && (wanted.DeadLetter != nil || endangersRetries)
+	needsReaper := wanted.TTL > 0 && (!wanted.suitsMaxAge() || endangersRetries)
 	newRoute := wanted.DeadLetter != nil && (queue.DeadLetter == nil || *wanted.DeadLetter != *queue.DeadLetter)
 	if needsReaper && !queue.Reaped {
 		if err := c.takeOverExpiry(ctx, queue); err != nil {
@@ -52,19 +52,27 @@ func (q *queueRecord) adopt(source *provider.Source) {
 	}
 }
 
-// reconcileExpires leaves the default of auto_delete and exclusive alone, with
-// which clients read lasting queues such as dead-letter queues.
+// reconcileExpires applies a new Expires, but not the default that comes with
+// auto_delete and exclusive, since clients use those to read lasting queues such
+// as dead-letter queues. As on RabbitMQ, a declaration counts as a use of the queue.
 func (c *conn) reconcileExpires(ctx context.Context, source *provider.Source, consumer natsjs.Consumer) error {
 	info := consumer.CachedInfo()
 	config := info.Config
+	present := config.InactiveThreshold.Truncate(time.Millisecond)
+	changed := source.Expires != provider.Unset && !source.ExpiresImplied && present != idleLimit(source.Expires)
 	switch {
-	case source.Expires == provider.Unset, source.ExpiresImplied, config.InactiveThreshold == idleLimit(source.Expires):
-		return nil
-	case config.InactiveThreshold == 0:
+	case changed && present == 0:
 		return status.Errorf(codes.FailedPrecondition,
 			"queue %q exists without Expires, which NATS cannot add to it; leave the option out or use another name", source.Name)
+	case changed:
+		config.InactiveThreshold = idleLimit(source.Expires)
+	case present > 0 && source.DeclareOnly:
+		// No pull follows that would show the server a use. It also restarts its
+		// timer when the threshold changes, if only by a nanosecond.
+		config.InactiveThreshold ^= time.Nanosecond
+	default:
+		return nil
 	}
-	config.InactiveThreshold = idleLimit(source.Expires)
 	_, err := c.js.UpdateConsumer(ctx, info.Stream, config)
 	return err
 }

@@ -41,7 +41,7 @@ func (s *sweepSchedule) due(broker, user string) bool {
 }
 
 // sweepSoon is called when a queue that can expire is declared, which is the
-// only way for such leftovers to grow.
+// only way for leftovers to grow, and when a write finds an expired queue.
 func (c *conn) sweepSoon() {
 	if c.provider.sweeps.due(c.endpoint.HostPort(c.endpoint.Port), c.endpoint.Username) {
 		go func() {

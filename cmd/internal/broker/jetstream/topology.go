@@ -37,8 +37,8 @@ func (c *conn) streamName(name string) string { return streamPrefix + c.id(name)
 
 func (c *conn) Declare(ctx context.Context, source *provider.Source) error {
 	ctx = perRequest{ctx}
-	if source.Kind != provider.Stream && source.TTL != provider.Unset && source.TTL < minTTL {
-		return status.Errorf(codes.Unimplemented, "provider nats does not support a MessageTTL under %d ms", minTTL.Milliseconds())
+	if source.Kind != provider.Stream && source.TTL == 0 {
+		return status.Error(codes.Unimplemented, "provider nats does not support a MessageTTL of 0, because it stores every message before it delivers it")
 	}
 	if dead := source.DeadLetter; dead != nil && dead.Queue != nil {
 		if err := c.declareSource(ctx, dead.Queue); err != nil {
@@ -223,7 +223,7 @@ func (c *conn) createQueue(ctx context.Context, source *provider.Source, record 
 		// Proxies of the first release mark their retries with a TTL of their own.
 		Retention: natsjs.WorkQueuePolicy, AllowMsgTTL: record.TTL > 0, Replicas: c.replicas,
 	}
-	if !record.Reaped && record.DeadLetter == nil {
+	if !record.Reaped && record.suitsMaxAge() {
 		config.MaxAge = record.TTL
 	}
 	if source.Expires != provider.Unset {
