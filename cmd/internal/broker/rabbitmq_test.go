@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/godwit/godwit/internal/arkepb"
 	"github.com/godwit/godwit/internal/test/testcert"
@@ -224,4 +225,31 @@ func TestRabbitOverTLS(t *testing.T) {
 		// Statistics of a stream use all three protocols.
 		expectEqual(t, "the error", c.stats(c.newStream()).GetError().GetMessage(), "Offset not found")
 	}
+}
+
+func TestRabbitExplainsAStreamPortThatItCannotUse(t *testing.T) {
+	t.Parallel()
+	node, config, identity := needRabbit(t), rabbitConfig(t), testcert.New(t)
+	publish := func(streamPort int32) error {
+		p := startProxy(t, "--trusted-ca-certificates-pem-file="+identity.CertFile, fmt.Sprint("--stream-port=", streamPort))
+		c := dial(t, p.address).connect(config)
+		source := c.newStream()
+		// A machine that stalls may reach the deadline first.
+		var err error
+		eventually(t, "an error other than the deadline", func() bool {
+			_, err = c.producer.PublishOne(c.ctx, &arkepb.Message{Address: source.Address})
+			return status.Code(err) != codes.DeadlineExceeded
+		})
+		return err
+	}
+	server, stranger := identity.Server(), testcert.New(t).Server()
+	server.NextProtos, stranger.NextProtos = nil, nil
+	config.Tls = true
+	config.Port = newLink(t, int32(node.port), server).port
+	config.AdminPort = newLink(t, int32(node.adminPort), server).port
+
+	err := publish(int32(node.streamPort))
+	expectStatus(t, err, codes.Unavailable, "with TLS")
+	expectStatus(t, err, codes.Unavailable, "--stream-port must name that listener, which RabbitMQ usually has on 5551")
+	expectStatus(t, publish(newLink(t, int32(node.streamPort), stranger).port), codes.FailedPrecondition, "cannot trust RabbitMQ's stream port")
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	amqp10 "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
@@ -29,6 +30,8 @@ type streams struct {
 	endpoint *provider.Endpoint
 	port     int
 	opening  gate
+	// speaksTLS is set once the port has passed checkTLS.
+	speaksTLS atomic.Bool
 
 	// querying admits one caller with a question about offsets. asking also
 	// counts the questions whose callers have given up.
@@ -50,6 +53,9 @@ func newStreams(e *provider.Endpoint, port int) *streams {
 }
 
 func (s *streams) dial() (*stream.Environment, error) {
+	if err := s.checkTLS(); err != nil {
+		return nil, err
+	}
 	// The library pastes these into a URL unescaped, parses that, and then
 	// unescapes the virtual host a second time.
 	escape := func(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
@@ -68,7 +74,10 @@ func (s *streams) dial() (*stream.Environment, error) {
 		options.IsTLS(true).SetTLSConfig(e.TLS)
 	}
 	env, err := stream.NewEnvironment(options)
-	return env, withoutURL(err)
+	if err != nil {
+		return nil, s.explainDial(withoutURL(err))
+	}
+	return env, nil
 }
 
 // withoutURL drops the URL from a parse error, since the password is in it.
