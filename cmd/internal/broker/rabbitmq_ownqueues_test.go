@@ -28,11 +28,14 @@ func TestRabbitALengthPolicyDropsNothingParked(t *testing.T) {
 
 func TestRabbitWarnsOfAPolicyThatDropsFromItsOwnQueues(t *testing.T) {
 	t.Parallel()
-	for definition, want := range map[string]struct{ retries, parked int }{
-		`{"expires":600000}`:                       {1, 1},
-		`{"message-ttl":600000}`:                   {0, 1},
-		`{"max-length":99,"overflow":"drop-head"}`: {1, 1},
-		`{"max-length":99}`:                        {0, 0},
+	for definition, want := range map[string]struct{ retries, parked, dead string }{
+		`{"expires":600000}`:                            {"expires", "expires", "expires"},
+		`{"message-ttl":600000}`:                        {"", "message-ttl", "message-ttl"},
+		`{"max-length":99,"overflow":"drop-head"}`:      {"max-length,overflow", "max-length,overflow", "max-length,overflow"},
+		`{"max-length-bytes":99999}`:                    {"", "", "max-length-bytes"},
+		`{"max-length":99,"overflow":"reject-publish"}`: {"", "", ""},
+		`{"overflow":"drop-head"}`:                      {"overflow", "", ""},
+		`{"dead-letter-routing-key":"dead"}`:            {"dead-letter-routing-key", "", ""},
 	} {
 		t.Run("", func(t *testing.T) {
 			t.Parallel()
@@ -40,6 +43,8 @@ func TestRabbitWarnsOfAPolicyThatDropsFromItsOwnQueues(t *testing.T) {
 			source.Address = topic("shop", "key")
 			needRabbit(t).setPolicy(t, config.Tenant, definition)
 			c := dial(t, p.address).connect(config)
+			rejecting := queue(map[string]string{"DeadLetterAddress": "dead"})
+			c.declare(rejecting)
 			s := c.subscribe(source)
 			c.publish(source.Address, "retried")
 			s.nack(s.expect("retried"), 600)
@@ -49,8 +54,15 @@ func TestRabbitWarnsOfAPolicyThatDropsFromItsOwnQueues(t *testing.T) {
 			c.subscribe(source)
 			// Any warning is in the log before this line.
 			eventually(t, "the message to be parked", func() bool { return strings.Contains(p.log.String(), "parked a message") })
-			expectEqual(t, "the warnings on retries under "+definition, len(p.adviceOn(t, "shop.retry.600s")), want.retries)
-			expectEqual(t, "the warnings on parking under "+definition, len(p.adviceOn(t, source.Name+".quorum.parked")), want.parked)
+			for name, want := range map[string]string{
+				"shop.retry.600s": want.retries, source.Name + ".quorum.parked": want.parked, rejecting.Name + ".dlq": want.dead,
+			} {
+				var keys []string
+				for _, advice := range p.adviceOn(t, name) {
+					keys = append(keys, advice.HarmfulKeys)
+				}
+				expectEqual(t, "what harms "+name+" in "+definition, strings.Join(keys, " and "), want)
+			}
 		})
 	}
 }

@@ -15,6 +15,7 @@ import (
 type policyAdvice struct {
 	Queue, Command, Policy string
 	Addition               string `json:"add_to_policy"`
+	HarmfulKeys            string `json:"harmful_keys"`
 }
 
 func (p *proxy) adviceOn(t *testing.T, queue string) (all []policyAdvice) {

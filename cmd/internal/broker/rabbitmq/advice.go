@@ -57,31 +57,54 @@ func (c *conn) adviseOn(source *provider.Source, q *queueState) {
 	}
 }
 
-// adviseOnOwnQueue warns of a policy that removes waiting retries or parked
-// messages. A pattern that was meant for sources easily matches their queues too,
-// and no argument can overrule it.
+// adviseOnOwnQueue warns of a policy that loses waiting retries, parked messages
+// or dead letters. A pattern that was meant for sources easily matches their
+// queues too, and no argument can overrule it.
 func (c *conn) adviseOnOwnQueue(queue string, holds role) {
 	q, err := c.inspect(context.Background(), queue)
 	if err != nil {
 		return // The subscription has warned that policies cannot be read.
 	}
+	if keys := q.harmfulKeys(holds); len(keys) > 0 {
+		c.warn(queue, "a policy lets RabbitMQ lose the messages that the proxy keeps in this queue; make its pattern leave the queue out",
+			"policy", q.policyName, "harmful_keys", strings.Join(keys, ","))
+	}
+}
+
+// harmfulKeys lists the keys of the policy that endanger a queue in this role.
+func (q *queueState) harmfulKeys(holds role) []string {
 	var keys []string
-	// These queues have no consumers, so RabbitMQ takes them for unused.
+	// These queues seldom have consumers, so RabbitMQ takes them for unused.
 	if q.policy.Expires != nil {
 		keys = append(keys, "expires")
 	}
 	// A retry that expires only comes back early.
-	if q.policy.TTL != nil && holds == parkedRole {
+	if q.policy.TTL != nil && holds != retryRole {
 		keys = append(keys, "message-ttl")
 	}
+	// A due retry finds its source by its own key, which this would replace.
+	if q.policy.Key != nil && holds == retryRole {
+		keys = append(keys, "dead-letter-routing-key")
+	}
+
+	overflow := cmp.Or(q.policy.Overflow, q.arguments.Overflow)
+	// A quorum queue takes the second of these for drop-head.
+	refuses := overflow == rejectPublish || overflow == "reject-publish-dlx" && q.kind == provider.Classic
+	if refuses {
+		return keys
+	}
+	if q.policy.MaxLength != nil {
+		keys = append(keys, "max-length")
+	}
+	if q.policy.MaxBytes != nil {
+		keys = append(keys, "max-length-bytes")
+	}
+	// Even without a bound, it makes RabbitMQ move due retries without a confirm.
 	bounded := q.policy.MaxLength != nil || q.policy.MaxBytes != nil
-	if bounded && cmp.Or(q.policy.Overflow, q.arguments.Overflow) != rejectPublish {
+	if q.policy.Overflow != "" && (bounded || holds == retryRole) {
 		keys = append(keys, "overflow")
 	}
-	if len(keys) > 0 {
-		c.warn(queue, "a policy lets RabbitMQ drop the messages that the proxy keeps in this queue; make its pattern leave the queue out",
-			"policy", q.policyName, "harmful_keys", strings.Join(keys, ","))
-	}
+	return keys
 }
 
 // advise warns with the command that sets a policy. Only one policy applies to

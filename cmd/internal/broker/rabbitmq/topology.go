@@ -37,13 +37,14 @@ type declaration struct {
 	name, lineage string
 }
 
-// A role keeps apart declarations that have the same name.
+// A role is what an object is for. It keeps apart declarations of the same name.
 type role int
 
 const (
 	addressRole role = iota
 	retryRole
 	parkedRole
+	deadLetterRole
 )
 
 // once runs declare unless it has already succeeded for d, and returns the name
@@ -150,6 +151,9 @@ func (c *conn) declareSource(ctx context.Context, source *provider.Source) error
 		return err
 	}
 	c.adviseOn(source, state)
+	if dead != nil && dead.Queue != nil && state.insight == knowsPolicies {
+		c.adviseOnOwnQueue(dead.Queue.Name, deadLetterRole)
+	}
 	if adopted && state.insight == knowsPolicies {
 		c.findOldRetries(ctx, source.Address.GetName())
 	}
