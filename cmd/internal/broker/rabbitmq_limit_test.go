@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"google.golang.org/grpc/codes"
 
 	"github.com/godwit/godwit/internal/arkepb"
 )
@@ -223,4 +224,20 @@ func TestRabbitParksUnreadableHeadersAlone(t *testing.T) {
 	}
 	expectEqual(t, "the number replayed", c.replayInRabbit(source), int64(len(unreadable)))
 	expectEqual(t, "the last of many headers", s.expect("odd 0").Headers["h8199"], "v")
+}
+
+// RabbitMQ answers an overdue ack by closing the channel, which returns the
+// message before the proxy can replace it.
+func TestRabbitAnOverdueAckMakesNoCopy(t *testing.T) {
+	t.Parallel()
+	node := startPrivateRabbit(t)
+	node.control("eval", "application:set_env(rabbit, channel_tick_interval, 100), application:set_env(rabbit, consumer_timeout, 100).")
+	config, source := node.config(), queue(nil)
+	c := dial(t, startProxy(t, "--max-acquired-count=0").address).connect(config)
+	s := c.subscribe(source)
+	c.publish(source.Address, "overdue")
+	expectStatus(t, s.end(), codes.Unavailable, "overdue")
+	door := openSideDoor(t, config)
+	eventually(t, "the message to return", func() bool { return door.ready(source.Name+".quorum") > 0 })
+	expectEqual(t, "the number of messages", door.ready(source.Name+".quorum"), 1)
 }

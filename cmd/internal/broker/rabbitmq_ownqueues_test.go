@@ -88,3 +88,20 @@ func TestRabbitDeclaresItsOwnQueuesAgain(t *testing.T) {
 		node.manage(t, http.MethodDelete, "", "queues", config.Tenant, source.Name+".quorum.parked")
 	}
 }
+
+// If the drain kept what it discards, it would grow for ever, or fill up and
+// then hold up the retries behind the 32 that RabbitMQ has on their way.
+func TestRabbitAPolicyDoesNotMakeTheDrainKeepRetries(t *testing.T) {
+	t.Parallel()
+	node, config, source := needRabbit(t), rabbitConfig(t), queue(nil)
+	const policy = `{"pattern":"drain$","definition":{"dead-letter-strategy":"at-least-once","overflow":"reject-publish","max-length":50}}`
+	node.manage(t, http.MethodPut, policy, "policies", config.Tenant, "operator")
+	c, bodies := dial(t, startProxy(t).address).connect(config), numbers(150)
+	source.PrefetchCount = int32(len(bodies))
+	s := c.subscribe(source)
+	c.publish(source.Address, bodies...)
+	for _, body := range bodies {
+		s.nack(s.expect(body), 1)
+	}
+	s.takeEach(bodies)
+}

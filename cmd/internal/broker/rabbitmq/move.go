@@ -48,6 +48,11 @@ type sender func(context.Context, *held, *amqp.Delivery) (confirmation, error)
 func (s *subscription) moveAll(ctx context.Context, batch []*held, send sender) []error {
 	confirmations, failures := make([]confirmation, len(batch)), make([]error, len(batch))
 	for i, h := range batch {
+		// A closed channel has returned the original, so a copy would be a duplicate.
+		if s.channel.IsClosed() {
+			failures[i] = errEnded
+			continue
+		}
 		m, err := h.whole()
 		if err == nil {
 			confirmations[i], err = send(ctx, h, m)
@@ -94,7 +99,7 @@ func (s *subscription) moveLeavers(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		// A copy would be a duplicate if the originals have gone back.
+		// A closed channel has returned the leavers to their queue.
 		if !s.channel.IsClosed() {
 			s.dismiss(ctx, s.backlog.claimLeaving())
 		}

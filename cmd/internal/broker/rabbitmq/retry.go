@@ -49,6 +49,8 @@ func (c *conn) declareRetries(address string, seconds int32) (string, error) {
 	arguments := plainArguments(drain)
 	// A route to nowhere keeps these copies from a policy's dead-letter exchange.
 	arguments[deadLetterExchangeArgument], arguments[deadLetterKeyArgument] = "", ""
+	// Under a policy's at-least-once, the queue would keep what it cannot route.
+	arguments[deadLetterStrategyArgument] = "at-most-once"
 	_, err := c.declareBareQueue(drain.Name, arguments)
 	if err != nil && !hasCode(err, amqp.AccessRefused) {
 		return "", err
@@ -116,7 +118,7 @@ func (c *conn) declareRetryQueue(name string, seconds int32) (adopted bool, err 
 	return c.declareQueue(queue, arguments)
 }
 
-// holdsMessages errs on the side of yes.
+// holdsMessages also reports true if RabbitMQ cannot be asked.
 func (c *conn) holdsMessages(name string) bool {
 	var queue amqp.Queue
 	err := c.withChannel(func(ch *amqp.Channel) (err error) {

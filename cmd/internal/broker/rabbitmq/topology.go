@@ -22,6 +22,7 @@ const (
 
 	deadLetterExchangeArgument = "x-dead-letter-exchange"
 	deadLetterKeyArgument      = "x-dead-letter-routing-key"
+	deadLetterStrategyArgument = "x-dead-letter-strategy"
 	deliveryLimitArgument      = "x-delivery-limit"
 )
 
@@ -255,7 +256,7 @@ func queueArguments(source *provider.Source) amqp.Table {
 
 // confirmMoves makes a quorum queue keep each dead letter until it is confirmed.
 func confirmMoves(arguments amqp.Table) {
-	arguments["x-dead-letter-strategy"] = atLeastOnce
+	arguments[deadLetterStrategyArgument] = atLeastOnce
 	arguments[amqp.QueueOverflowArg] = rejectPublish
 }
 
