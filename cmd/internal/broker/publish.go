@@ -17,11 +17,10 @@ import (
 	"github.com/godwit/godwit/internal/arkepb"
 )
 
-const (
-	// windowBytes bounds the unanswered messages of one Publish call.
-	windowBytes          = 16 << 20
-	streamConfirmTimeout = 5 * time.Second
-)
+// windowBytes bounds the unanswered messages of one Publish call.
+const windowBytes = 16 << 20
+
+var appendLimit = &provider.TimeLimit{Time: 5 * time.Second, Task: "confirm the stream message"}
 
 var (
 	published = &arkepb.MessageResponse{Success: true}
@@ -102,7 +101,7 @@ func appendToStream(ctx context.Context, s *session, message *arkepb.Message) er
 	if err := deflate(message); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, streamConfirmTimeout)
+	ctx, cancel := appendLimit.Apply(ctx)
 	defer cancel()
 	if message.GetPublishId() > 0 {
 		return s.sequences.append(ctx, conn, message)

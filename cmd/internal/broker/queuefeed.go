@@ -87,7 +87,7 @@ func (f *queueFeed) retire(ctx context.Context, delivery provider.Delivery) erro
 
 // park outlasts the call, since a move that is cut short leaves two copies.
 func (f *queueFeed) park(ctx context.Context, settler provider.Settler, reason string) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
+	ctx, cancel := settleLimit.Apply(context.WithoutCancel(ctx))
 	defer cancel()
 	if err := settler.Park(ctx, reason); err != nil {
 		return err
@@ -100,7 +100,7 @@ func settleDelivery(ctx context.Context, settler provider.Settler, outcome outco
 	if outcome == acked {
 		return settler.Ack()
 	}
-	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	ctx, cancel := settleLimit.Apply(ctx)
 	defer cancel()
 	if outcome == retried {
 		return settler.Retry(ctx, delay)

@@ -253,3 +253,15 @@ func TestRabbitExplainsAStreamPortThatItCannotUse(t *testing.T) {
 	expectStatus(t, err, codes.Unavailable, "--stream-port must name that listener, which RabbitMQ usually has on 5551")
 	expectStatus(t, publish(newLink(t, int32(node.streamPort), stranger).port), codes.FailedPrecondition, "cannot trust RabbitMQ's stream port")
 }
+
+func TestRabbitAStreamConfirmThatIsOverdueSaysSo(t *testing.T) {
+	t.Parallel()
+	node, config := needRabbit(t), rabbitConfig(t)
+	link := newLink(t, int32(node.streamPort), nil)
+	c := dial(t, startProxy(t, fmt.Sprint("--stream-port=", link.port)).address).connect(config)
+	source := c.newStream()
+	link.replies.Lock()
+	defer link.replies.Unlock()
+	_, err := c.producer.PublishOne(c.ctx, &arkepb.Message{Address: source.Address})
+	expectStatus(t, err, codes.DeadlineExceeded, "the broker did not confirm the stream message within 5s")
+}

@@ -47,7 +47,7 @@ type session struct {
 	sequences sequences
 
 	// feeding is read-locked by every running feed, so that the connection
-	// outlives their goodbyes.
+	// stays open while they return their deliveries.
 	feeding sync.RWMutex
 
 	mu sync.Mutex
@@ -86,8 +86,8 @@ func (s *session) start(transport context.Context, conn provider.BrokerConn) {
 	})
 }
 
-// outlive closes conn when it is lost and returns its successor, or when the
-// session ends and returns nil.
+// outlive waits until conn is lost or the session ends, and closes conn. It
+// returns the next connection, or nil once the session is over.
 func (s *session) outlive(conn provider.BrokerConn) provider.BrokerConn {
 	select {
 	case <-s.ctx.Done():

@@ -9,11 +9,12 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/godwit/godwit/cmd/internal/broker/provider"
 	"github.com/godwit/godwit/internal/arkepb"
 )
 
-// settleTimeout bounds the broker's part in a nack or in storing an offset.
-const settleTimeout = 30 * time.Second
+// settleLimit bounds the broker's part in a nack or in storing an offset.
+var settleLimit = &provider.TimeLimit{Time: 30 * time.Second, Task: "answer"}
 
 // outcome is what a client decided about a delivery. Its text is a metric label.
 type outcome string

@@ -264,7 +264,7 @@ func (f *streamFeed) storeLocked(ctx context.Context) error {
 	case f.reader == nil:
 		return provider.ErrLost
 	}
-	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	ctx, cancel := settleLimit.Apply(ctx)
 	defer cancel()
 	err := f.reader.Store(ctx, f.unstored)
 	if err == nil {

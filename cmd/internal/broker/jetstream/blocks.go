@@ -130,7 +130,8 @@ func keepEvidence(dir, name string, data []byte) error {
 	return nil
 }
 
-// describeEvidence is empty if there is none.
+// describeEvidence tells the operator of the copies of damaged files. It returns
+// "" if there are none.
 func describeEvidence(dir string) string {
 	path := filepath.Join(dir, evidenceDir)
 	if entries, _ := os.ReadDir(path); len(entries) == 0 {

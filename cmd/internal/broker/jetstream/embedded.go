@@ -6,14 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/godwit/godwit/cmd/internal/broker/provider"
 )
@@ -25,12 +22,7 @@ const (
 	watchInterval = 250 * time.Millisecond
 	// restartPause keeps a fault that persists from restarting the server in a loop.
 	restartPause = time.Second
-	// maxPayload is above the largest request that any flag allows, so that a
-	// message can still be parked after that flag has been lowered.
-	maxPayload = 17 << 20
 )
-
-var errNoSpace = fmt.Errorf("its volume is full: %w", syscall.ENOSPC)
 
 // Embedded is a single JetStream server inside the process, with no port. It
 // starts on first use, so a proxy that never needs it touches no disk. A stream
@@ -60,15 +52,6 @@ type Embedded struct {
 	// fault is why no server is running, and faultTime is when that was found.
 	fault     error
 	faultTime time.Time
-}
-
-// An instance is one run of the server.
-type instance struct {
-	server *server.Server
-	budget *budget
-	damage *damage
-	// failure is the first fatal error that the server logged.
-	failure atomic.Pointer[string]
 }
 
 // start returns the running server. A start that outlasts the context goes on,
@@ -133,83 +116,6 @@ func (e *Embedded) claimLocked() error {
 	return nil
 }
 
-func (e *Embedded) launchLocked() error {
-	if err := e.claimLocked(); err != nil {
-		return err
-	}
-	if err := checkWritable(e.Dir); err != nil {
-		return err
-	}
-	if _, err := e.budget.measure(e.Dir); err != nil {
-		return err
-	}
-	if e.budget.read().volume.free < startRoom {
-		return errNoSpace
-	}
-	if err := checkConsumers(e.Dir); err != nil {
-		return err
-	}
-	if err := dropCorruptStates(e.Dir, e.Logger); err != nil {
-		return err
-	}
-	stoppedCleanly := takeStopMark(e.Dir)
-	if err := checkBlocks(e.Dir, stoppedCleanly); err != nil {
-		return err
-	}
-	suspended, err := suspendMaxAges(e.Dir)
-	if err != nil {
-		return err
-	}
-	s, err := server.NewServer(&server.Options{
-		ServerName: "godwit-broker", DontListen: true, NoSigs: true, MaxPayload: maxPayload,
-		JetStream: true, StoreDir: e.Dir, SyncInterval: e.SyncInterval, SyncAlways: e.SyncInterval == 0,
-		JetStreamMaxStore: unlimited,
-	})
-	if err != nil {
-		return err
-	}
-	run := &instance{server: s, budget: e.budget}
-	failed := func(text string) { run.failure.CompareAndSwap(nil, &text) }
-	missed := func(text string) {
-		// After a crash it is normal for the index to be out of date.
-		if stoppedCleanly {
-			_ = keepEvidence(e.Dir, "missing-block.txt", []byte(text+"\n")) // The log has it too.
-		}
-	}
-	s.SetLogger(serverLog{log: e.Logger.With("component", "nats-server"), failed: failed, missed: missed}, false, false)
-	// Without a port, Start returns when it has either finished or given up.
-	s.Start()
-	err = run.check()
-	if err == nil {
-		run.damage, err = surveyDamage(s, e.Dir)
-	}
-	if err == nil {
-		err = run.resumeMaxAges(suspended)
-	}
-	if err != nil {
-		run.stop()
-		return err
-	}
-	e.Logger.Info("started the embedded broker", "dir", e.Dir)
-	e.running.Store(run)
-	return nil
-}
-
-func (run *instance) check() error {
-	if failure := run.failure.Load(); failure != nil {
-		return errors.New(*failure)
-	}
-	if !run.server.JetStreamEnabled() {
-		return errors.New("JetStream has stopped; see the proxy's log")
-	}
-	return nil
-}
-
-func (run *instance) stop() {
-	run.server.Shutdown()
-	run.server.WaitForShutdown()
-}
-
 func (e *Embedded) stored() int64 {
 	run := e.running.Load()
 	if run == nil {
@@ -250,55 +156,6 @@ func (e *Embedded) tend() {
 	if e.fault != nil {
 		run.stop()
 	}
-}
-
-// reportLocked brings the condition up to date, and logs a change of state.
-func (e *Embedded) reportLocked() {
-	now := e.assessLocked()
-	before := e.Condition()
-	e.condition.Store(&now)
-	switch now.State {
-	case before.State:
-	case provider.StoreOK:
-		e.Logger.Info("the embedded store has recovered", "dir", e.Dir)
-	default:
-		e.Logger.Error("the embedded store is "+string(now.State), "dir", e.Dir, "detail", now.Detail)
-	}
-}
-
-func (e *Embedded) assessLocked() provider.StoreCondition {
-	if e.fault != nil {
-		state := provider.StoreDamaged
-		// The server's own errors arrive as text.
-		if strings.Contains(e.fault.Error(), syscall.ENOSPC.Error()) {
-			state = provider.StoreFull
-		} else if checkWritable(e.Dir) != nil {
-			state = provider.StoreReadOnly
-		}
-		return provider.StoreCondition{State: state, Detail: e.fault.Error()}
-	}
-	space := e.budget.read()
-	if err := layBallast(e.Dir, space.volume); err != nil {
-		e.Logger.Debug("cannot set space aside for draining", "error", err)
-	}
-	if findings := e.running.Load().damage.findings; len(findings) > 0 {
-		return provider.StoreCondition{State: provider.StoreDamaged, Detail: strings.Join(findings, "; ")}
-	}
-	if evidence := describeEvidence(e.Dir); evidence != "" {
-		return provider.StoreCondition{State: provider.StoreDamaged, Detail: evidence}
-	}
-	if space.full != "" {
-		return provider.StoreCondition{State: provider.StoreFull, Detail: space.full}
-	}
-	return provider.StoreCondition{State: provider.StoreOK}
-}
-
-// Condition returns the store's condition as of the last check.
-func (e *Embedded) Condition() provider.StoreCondition {
-	if condition := e.condition.Load(); condition != nil {
-		return *condition
-	}
-	return provider.StoreCondition{State: provider.StoreOK}
 }
 
 // Close stops the server, if it is running, and syncs its files.

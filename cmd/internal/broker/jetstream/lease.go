@@ -45,7 +45,8 @@ type membership struct {
 	held map[string]uint64
 }
 
-// join announces a subscription and keeps its leases alive; tick runs as often.
+// join announces a subscription and keeps its leases alive. It calls tick at
+// every renewal.
 func (c *conn) join(ctx context.Context, source *provider.Source, stream string, tick func()) (*membership, error) {
 	m := &membership{conn: c, stream: stream, held: make(map[string]uint64)}
 	m.ctx, m.cancel = context.WithCancelCause(c.ctx)
@@ -103,7 +104,7 @@ func (m *membership) renew(tick func()) {
 		subjects := slices.Collect(maps.Keys(m.held))
 		m.mu.Unlock()
 		for _, subject := range subjects {
-			// It must fail before the lease can have passed to someone else.
+			// A renewal must fail before the lease can have passed to someone else.
 			ctx, cancel := context.WithTimeout(m.conn.ctx, leaseTime-2*renewInterval)
 			err := m.claim(ctx, subject)
 			cancel()
@@ -121,7 +122,8 @@ func (m *membership) renew(tick func()) {
 // awaitTurn returns once this is the one active member of a group.
 func (m *membership) awaitTurn(ctx context.Context, group string) error {
 	for {
-		// Not ctx: a claim cut short might hold the lease without knowing it.
+		// The claim outlasts ctx, because one that is cut short might hold the lease
+		// without knowing it.
 		err := m.claim(m.conn.ctx, leasePrefix+m.stream+".active."+m.conn.id(group))
 		if !isConflict(err) {
 			return err

@@ -51,8 +51,8 @@ func (m stored) moveID(stream string) string {
 	return fmt.Sprintf("%s.%d.%d", stream, m.sequence, m.time.UnixNano())
 }
 
-// hasNoHeadroom is true of a message that only fits the server's maximum payload
-// as it is. The first release accepted those.
+// hasNoHeadroom reports whether more headers could take a message past the
+// server's maximum payload. The first release accepted such messages.
 func (c *conn) hasNoHeadroom(m stored) bool {
 	return int64(len(m.payload)) > c.nats.MaxPayload()-moveHeadroom/2
 }

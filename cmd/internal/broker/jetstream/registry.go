@@ -103,7 +103,7 @@ func save[T any](ctx context.Context, c *conn, key string, record *T, options ..
 }
 
 // update replaces a record with what change makes of it, and starts over if
-// someone else got there first. Nil stands for no record, in and out.
+// someone else got there first. Change takes and returns nil for no record.
 func update[T any](ctx context.Context, c *conn, key string, change func(*T) *T) (*T, error) {
 	for {
 		record, revision, err := load[T](ctx, c, key)

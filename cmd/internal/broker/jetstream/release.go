@@ -87,7 +87,8 @@ func (s *subscription) end(ctx context.Context, blameless func(*delivery) bool) 
 	}
 	defer s.requeue(ctx, held)
 	// Asking about the consumer also makes the server drop the pull that was open.
-	// It would offer that the first message, and then put the message last.
+	// Otherwise it would offer the first returned message to that pull, find
+	// nobody there, and put the message behind the others.
 	consumer, err := s.conn.js.Consumer(ctx, s.queue.Stream, queueConsumer)
 	if err != nil {
 		return err

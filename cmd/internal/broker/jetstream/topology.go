@@ -174,8 +174,8 @@ func (c *conn) declareQueue(ctx context.Context, source *provider.Source) (strin
 	}
 }
 
-// mendQueue deals with a queue that has a record and no consumer, unless that is
-// because it has expired.
+// mendQueue restores a queue that has a record and no consumer, or reports that
+// the queue has expired.
 func (c *conn) mendQueue(ctx context.Context, source *provider.Source, record *queueRecord, revision uint64) (expired bool, err error) {
 	stream, err := c.js.Stream(ctx, record.Stream)
 	if errors.Is(err, natsjs.ErrStreamNotFound) {
@@ -253,5 +253,6 @@ func (c *conn) createConsumer(ctx context.Context, stream string, expires time.D
 	return err
 }
 
-// idleLimit is how long an unused queue lasts. Less would race with its first pull.
+// idleLimit is how long an unused queue lasts. With less than a second, it could
+// expire before its first pull.
 func idleLimit(expires time.Duration) time.Duration { return max(expires, time.Second) }

@@ -189,11 +189,6 @@ type Entry struct {
 	Offset  int64
 }
 
-// ContextError turns an ended context into a status.
-func ContextError(ctx context.Context) error {
-	return status.FromContextError(ctx.Err()).Err()
-}
-
 // SourceNotFound reports a missing source in the words that clients match.
 func SourceNotFound(name string) error {
 	return status.Errorf(codes.NotFound, "source %q does not exist: request returned a 404", name)

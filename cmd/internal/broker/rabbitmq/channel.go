@@ -15,10 +15,10 @@ import (
 
 var errBystander = status.Error(codes.Unavailable, "RabbitMQ refused another message of this client before it confirmed this one")
 
-// A publishChannel carries all of a client's publishes, which keeps them in order.
+// A publishChannel carries all of a publisher's messages, which keeps them in order.
 type publishChannel struct {
 	*amqp.Channel
-	// idle is received from by watch between returns.
+	// A send on idle succeeds only while watch is between two returns.
 	idle chan struct{}
 	// done is closed with the channel; reason is set by then, or stays nil.
 	done   chan struct{}

@@ -8,7 +8,8 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// generationSize is half of what a memory holds at most.
+// generationSize is how many of its latest entries a memory is sure to hold. It
+// holds at most twice as many.
 const generationSize = 1 << 16
 
 // A memory is a map that forgets its oldest entries. Its zero value is empty.

@@ -92,7 +92,7 @@ func (p *publisher) send(ctx context.Context, exchange, key string, message *amq
 	}
 	result := confirmation{channel: channel, exchange: exchange, deferred: deferred}
 	if mustRoute {
-		// Asked even if nobody waits, so that the channel forgets the message.
+		// The channel is asked even if nobody waits, so that it forgets the message.
 		routed, id := make(chan error, 1), message.CorrelationId
 		result.routed = routed
 		go func() {

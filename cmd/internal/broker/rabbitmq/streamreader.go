@@ -136,7 +136,7 @@ func (r *reader) handle(c stream.ConsumerContext, message *amqp10.Message) {
 	seen := sighting{entry: entryOf(offset, message), landmark: landmarkOf(offset, message)}
 	select {
 	case <-r.done:
-		// Checked first, so that no entry gets through after one was dropped.
+		// This is checked first, so that no entry gets through after one was dropped.
 	default:
 		select {
 		case r.entries <- seen:

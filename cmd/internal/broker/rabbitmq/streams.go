@@ -21,6 +21,8 @@ import (
 // queryTimeout bounds one question about offsets.
 const queryTimeout = 10 * time.Second
 
+var queryLimit = &provider.TimeLimit{Time: queryTimeout, Task: "answer on its stream port"}
+
 // streams is a connection's use of the stream protocol.
 //
 // Every writer and reader has an Environment of its own. A shared one changes
@@ -106,7 +108,7 @@ func (s *streams) open(ctx context.Context, attach func(*stream.Environment) err
 // at the wrong point of a handshake, so a question that is given up keeps its
 // locator, and the next one dials another.
 func (s *streams) query(ctx context.Context, ask func(*stream.Environment) error) error {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	ctx, cancel := queryLimit.Apply(ctx)
 	defer cancel()
 	if err := s.querying.enter(ctx); err != nil {
 		return err

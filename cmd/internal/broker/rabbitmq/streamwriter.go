@@ -102,7 +102,7 @@ func (s *streams) writer(key writerKey) (*writer, error) {
 
 func (w *writer) open(s *streams, key writerKey) {
 	defer close(w.ready)
-	ctx, cancel := context.WithTimeout(context.Background(), queryTimeout)
+	ctx, cancel := queryLimit.Apply(context.Background())
 	defer cancel()
 	w.err = s.open(ctx, func(env *stream.Environment) (err error) {
 		options := stream.NewProducerOptions().SetProducerName(key.publisher).SetClientProvidedName(s.endpoint.Name)
