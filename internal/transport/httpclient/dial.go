@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/godwit/godwit/internal/stream"
-	"github.com/godwit/godwit/internal/transport/socket"
 )
 
 // HTTP/1.1 carries one call at a time, so a connection is a pool of sockets.
@@ -23,9 +22,9 @@ const (
 	dialTimeout     = 20 * time.Second
 	maxResponseHead = 1 << 20
 
-	// Nobody watches the first socket until a request takes it, and a draining
-	// server closes it after a second. It is not used once it is this old.
-	firstSocketLife = 500 * time.Millisecond
+	// A server soon closes a socket that has brought no request, and a draining one does so
+	// after a second. A request could cross that close, so such a socket is dropped first.
+	unusedSocketLife = 500 * time.Millisecond
 
 	// After a failed dial, the pool has this long to show that it still works,
 	dialPatience = time.Second
@@ -143,7 +142,7 @@ func (p *pool) takeFirst() net.Conn {
 // open returns a new socket. ctx has the values of the request that asked for it.
 func (p *pool) open(ctx context.Context, _, _ string) (net.Conn, error) {
 	dialed := p.takeFirst()
-	if dialed != nil && time.Since(p.firstAt) > firstSocketLife {
+	if dialed != nil && time.Since(p.firstAt) > unusedSocketLife {
 		_ = dialed.Close() // never used
 		dialed = nil
 	}
@@ -155,8 +154,7 @@ func (p *pool) open(ctx context.Context, _, _ string) (net.Conn, error) {
 		}
 		p.goodSigns.Add(1)
 	}
-	p.sockets.Add(1)
-	return &pooledSocket{Watched: socket.Watch(dialed), pool: p}, nil
+	return p.adopt(dialed), nil
 }
 
 // dialPatiently dials until it succeeds or the pool has run out of patience. It
@@ -223,23 +221,4 @@ func isShortage(dialErr error) bool {
 	default:
 		return false
 	}
-}
-
-// A pooledSocket counts what is written to it, and itself among its pool's.
-type pooledSocket struct {
-	*socket.Watched
-	pool    *pool
-	written atomic.Uint64
-	leave   sync.Once
-}
-
-func (s *pooledSocket) Write(p []byte) (int, error) {
-	n, err := s.Conn.Write(p)
-	s.written.Add(uint64(n))
-	return n, err
-}
-
-func (s *pooledSocket) Close() error {
-	s.leave.Do(func() { s.pool.sockets.Add(-1) })
-	return s.Watched.Close()
 }
