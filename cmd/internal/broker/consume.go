@@ -116,7 +116,8 @@ func (c *consumeCall) subscribe(src *arkepb.Source) (err error) {
 	}
 	var source feed
 	err = c.setUp(c.stream.Context(), func(ctx context.Context, conn provider.BrokerConn) (err error) {
-		if err = conn.Declare(ctx, c.source); err == nil {
+		err = conn.Declare(ctx, c.source)
+		if err == nil {
 			source, err = open(ctx, conn)
 		}
 		return err

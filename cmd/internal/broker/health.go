@@ -56,7 +56,8 @@ func (h *healthService) Check(stream arkepb.Healthz_CheckServer) error {
 	err := w.send(h.status("", false))
 	for err == nil {
 		var request *arkepb.Health
-		if request, err = stream.Recv(); errors.Is(err, io.EOF) {
+		request, err = stream.Recv()
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if check := request.GetCheck(); check != nil {

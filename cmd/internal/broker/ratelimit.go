@@ -40,7 +40,8 @@ func (b *bucket) take(limit RateLimit, now time.Time) (ok, warn bool) {
 	if b.limiter.AllowN(now, 1) {
 		return true, false
 	}
-	if warn = now.Sub(b.warned) >= time.Second; warn {
+	warn = now.Sub(b.warned) >= time.Second
+	if warn {
 		b.warned = now
 	}
 	return false, warn

@@ -78,7 +78,8 @@ func (s *settings) listenerTLS() (*tls.Config, error) {
 		return nil, fmt.Errorf("--cert-file and --cert-key: %w", err)
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}, MinVersion: tls.VersionTLS12}
-	if config.ClientCAs, err = readRoots(s.clientCAFile); config.ClientCAs != nil {
+	config.ClientCAs, err = readRoots(s.clientCAFile)
+	if config.ClientCAs != nil {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
 	}
 	return config, err

@@ -145,7 +145,8 @@ func (d *daemon) run(ctx context.Context) (err error) {
 
 	if !d.otelDisabled {
 		var stop func()
-		if config.Tracer, stop, err = startTracing(ctx, d.otelEndpoint, d.log); err != nil {
+		config.Tracer, stop, err = startTracing(ctx, d.otelEndpoint, d.log)
+		if err != nil {
 			return err
 		}
 		defer stop()
@@ -199,7 +200,8 @@ func (d *daemon) serverConfig(proxy *broker.Proxy, registry prometheus.Gatherer)
 		Keepalive:         keepalive.ServerParameters{Time: 20 * time.Second, Timeout: time.Minute, MaxConnectionIdle: 5 * time.Minute},
 		EnforcementPolicy: keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true},
 	}
-	if config.TLS, err = d.listenerTLS(); err != nil {
+	config.TLS, err = d.listenerTLS()
+	if err != nil {
 		return config, err
 	}
 	admins, err := readTokens(d.adminTokenFile)

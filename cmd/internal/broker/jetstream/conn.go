@@ -150,8 +150,10 @@ func (p *Provider) Dial(ctx context.Context, e *provider.Endpoint) (provider.Bro
 	}
 
 	var err error
-	if c.nats, err = nats.Connect(url, options...); err == nil {
-		if err = c.prepare(ctx); err != nil {
+	c.nats, err = nats.Connect(url, options...)
+	if err == nil {
+		err = c.prepare(ctx)
+		if err != nil {
 			c.Close()
 		}
 	}

@@ -127,15 +127,25 @@ func (c *conn) Append(ctx context.Context, message *arkepb.Message) error {
 	if message.GetPublishId() > 0 {
 		entry.Subject += "." + c.id(message.GetPublisherName())
 		err = c.appendOnce(ctx, stream, entry, message.GetPublishId())
-	} else if _, err = c.js.PublishMsg(ctx, entry, natsjs.WithRetryAttempts(0)); errors.Is(err, natsjs.ErrNoStreamResponse) {
-		if _, lookup := c.js.Stream(ctx, stream); lookup != nil {
-			err = lookup
-		}
+	} else {
+		err = c.appendEntry(ctx, stream, entry)
 	}
 	if errors.Is(err, natsjs.ErrStreamNotFound) {
 		return status.Errorf(codes.NotFound, "stream %q does not exist; subscribe to it or declare it first", name)
 	}
 	return toStatus(err)
+}
+
+// appendEntry looks the stream up if nothing answers, to tell a missing one from a busy one.
+func (c *conn) appendEntry(ctx context.Context, stream string, entry *nats.Msg) error {
+	_, err := c.js.PublishMsg(ctx, entry, natsjs.WithRetryAttempts(0))
+	if !errors.Is(err, natsjs.ErrNoStreamResponse) {
+		return err
+	}
+	if _, lookup := c.js.Stream(ctx, stream); lookup != nil {
+		return lookup
+	}
+	return err
 }
 
 // appendOnce stores an entry if its id is above that of the last one on its

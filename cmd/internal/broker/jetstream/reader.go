@@ -114,7 +114,8 @@ func (r *reader) Next(ctx context.Context) (provider.Entry, error) {
 		return provider.Entry{}, toStatus(err)
 	}
 	// Nothing is acknowledged, so a gap is the only sign of a dropped message.
-	if r.received++; meta.Sequence.Consumer != r.received {
+	r.received++
+	if meta.Sequence.Consumer != r.received {
 		return provider.Entry{}, status.Error(codes.Unavailable, "NATS dropped part of the stream in transit")
 	}
 	headers, body := decode(message.Data(), meta.Timestamp)

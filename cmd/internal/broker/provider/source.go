@@ -169,7 +169,8 @@ func ParseSource(src *arkepb.Source, maxPrefetch int) (*Source, error) {
 	s.Exclusive, s.SingleActive = src.GetExclusive(), src.GetSingleActiveConsumer()
 	s.DeclareOnly = src.GetDeclareOnly()
 	s.Prefetch = min(max(int(src.GetPrefetchCount()), 1), maxPrefetch)
-	if s.Bindings, err = bindings(src); err != nil {
+	s.Bindings, err = bindings(src)
+	if err != nil {
 		return nil, err
 	}
 	if s.Kind == Stream {
@@ -191,10 +192,12 @@ func (s *Source) Lists(key string) bool {
 
 func (s *Source) parseQueue(src *arkepb.Source) (err error) {
 	options := src.GetOptions()
-	if s.TTL, err = duration(options, "MessageTTL", time.Millisecond, 0); err != nil {
+	s.TTL, err = duration(options, "MessageTTL", time.Millisecond, 0)
+	if err != nil {
 		return err
 	}
-	if s.Expires, err = duration(options, "Expires", time.Millisecond, 1); err != nil {
+	s.Expires, err = duration(options, "Expires", time.Millisecond, 1)
+	if err != nil {
 		return err
 	}
 	if s.Expires == Unset && (src.GetAutoDelete() || s.Exclusive) {
@@ -239,7 +242,8 @@ func (s *Source) parseStream(src *arkepb.Source) (err error) {
 	case s.SingleActive && options["ConsumerGroup"] == "":
 		return invalid("single_active_consumer on a stream needs the ConsumerGroup option")
 	}
-	if s.TTL, err = duration(options, "MessageTTL", time.Second, 0); err != nil {
+	s.TTL, err = duration(options, "MessageTTL", time.Second, 0)
+	if err != nil {
 		return err
 	}
 	switch offset := strings.ToLower(options["Offset"]); offset {

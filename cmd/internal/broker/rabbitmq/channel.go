@@ -39,7 +39,8 @@ type tracking struct {
 func (c *conn) openPublishChannel(ctx context.Context) (*publishChannel, error) {
 	p := &publishChannel{idle: make(chan struct{}), done: make(chan struct{}), tracked: make(map[string]*tracking)}
 	err := c.requests.do(ctx, func() (err error) {
-		if p.Channel, err = c.amqp.Channel(); err != nil {
+		p.Channel, err = c.amqp.Channel()
+		if err != nil {
 			return err
 		}
 		go p.watch(c, p.NotifyReturn(make(chan amqp.Return)), p.NotifyClose(make(chan *amqp.Error, 1)))
@@ -107,7 +108,8 @@ func (p *publishChannel) routed(id string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t := p.tracked[id]
-	if t.messages--; t.messages == 0 {
+	t.messages--
+	if t.messages == 0 {
 		delete(p.tracked, id)
 	}
 	if t.returned {

@@ -72,12 +72,14 @@ func (c *conn) Read(ctx context.Context, source *provider.Source, from int64) (p
 			return err
 		}
 		options.SetOffset(stream.OffsetSpecification{}.Offset(start))
-		if r.consumer, err = env.NewConsumer(source.Name, r.handle, options); err != nil {
+		r.consumer, err = env.NewConsumer(source.Name, r.handle, options)
+		if err != nil {
 			return err
 		}
 		r.closed = r.consumer.NotifyClose()
 		// A close before NotifyClose would never be reported.
-		if err = r.roundTrip(); err != nil {
+		err = r.roundTrip()
+		if err != nil {
 			r.stop()
 		}
 		return err

@@ -97,7 +97,8 @@ func (s *streams) open(ctx context.Context, attach func(*stream.Environment) err
 		if err != nil {
 			return err
 		}
-		if err = contain(func() error { return attach(env) }); err != nil {
+		err = contain(func() error { return attach(env) })
+		if err != nil {
 			_ = env.Close() // It always returns nil.
 		}
 		return withoutURL(err)

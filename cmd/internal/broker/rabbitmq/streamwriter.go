@@ -107,7 +107,8 @@ func (w *writer) open(s *streams, key writerKey) {
 	w.err = s.open(ctx, func(env *stream.Environment) (err error) {
 		options := stream.NewProducerOptions().SetProducerName(key.publisher).SetClientProvidedName(s.endpoint.Name)
 		w.env = env
-		if w.producer, err = env.NewProducer(key.stream, options); err == nil {
+		w.producer, err = env.NewProducer(key.stream, options)
+		if err == nil {
 			go w.dispatch(w.producer.NotifyPublishConfirmation())
 		}
 		return err
