@@ -298,18 +298,14 @@ func (q *queueState) limit() int64 {
 // such as those of its own crashes.
 func (q *queueState) renewAt() int64 { return max(q.limit()/2, 1) }
 
-// stateOf returns what Declare last found out about a source's queue.
-func (c *conn) stateOf(ctx context.Context, source *provider.Source) *queueState {
+// stateOf returns what Declare last found out about a source's queue, or finds it out again.
+func (c *conn) stateOf(ctx context.Context, source *provider.Source) (*queueState, error) {
 	c.mu.Lock()
 	state := c.states[source]
 	delete(c.states, source)
 	c.mu.Unlock()
 	if state != nil {
-		return state
+		return state, nil
 	}
-	state, err := c.examine(ctx, source, true)
-	if err != nil {
-		return &queueState{kind: source.Kind}
-	}
-	return state
+	return c.examine(ctx, source, true)
 }

@@ -50,7 +50,10 @@ func (c *conn) Subscribe(ctx context.Context, source *provider.Source) (provider
 }
 
 func (s *subscription) start(ctx context.Context) (err error) {
-	s.queue = s.conn.stateOf(ctx, s.source)
+	s.queue, err = s.conn.stateOf(ctx, s.source)
+	if err != nil {
+		return err
+	}
 	s.channel, err = s.conn.amqp.Channel()
 	if err != nil {
 		return err
