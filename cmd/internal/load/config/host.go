@@ -45,6 +45,9 @@ func (c *Config) Endpoint() (target, prefix string, err error) {
 	return target, strings.TrimRight(u.EscapedPath(), "/"), nil
 }
 
+// HasURL reports whether the host is an http or https URL.
+func (c *Config) HasURL() bool { return webScheme.MatchString(c.Host) }
+
 // hasPlaintextURL reports whether the host itself says what insecure does.
 func (c *Config) hasPlaintextURL() bool {
 	return strings.EqualFold(webScheme.FindString(c.Host), "http://")

@@ -26,6 +26,11 @@ func Open(ctx context.Context, c *config.Config, n int) ([]*godwit.ClientConn, e
 	if err != nil {
 		return nil, err
 	}
+	if c.HTTP == "1.1" {
+		if err := checkHTTP1(ctx, c, tlsConfig); err != nil {
+			return nil, err
+		}
+	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	conns := make([]*godwit.ClientConn, 0, n)
