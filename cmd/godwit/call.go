@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -81,6 +82,8 @@ The exit code is 1 when no call could be made and 2 when the call failed.`,
 	return cmd
 }
 
+var endsInPort = regexp.MustCompile(`:\d+$`)
+
 // splitCallArguments returns one of the commands, a method or "" as the verb.
 func splitCallArguments(args []string) (host, verb, subject string, err error) {
 	isCommand := func(arg string) bool {
@@ -90,6 +93,10 @@ func splitCallArguments(args []string) (host, verb, subject string, err error) {
 	isMethod := func(arg string) bool {
 		followed := len(args) > 1 && !strings.ContainsAny(args[1], "{[")
 		return strings.Contains(arg, "/") && !strings.Contains(arg, ":") && !followed
+	}
+	// No method, command or symbol ends in a port.
+	if len(args) == 2 && !endsInPort.MatchString(args[0]) && endsInPort.MatchString(args[1]) {
+		return "", "", "", fmt.Errorf("the host goes first: %s %s", args[1], args[0])
 	}
 	if len(args) > 0 && !isCommand(args[0]) && !isMethod(args[0]) {
 		host, args = args[0], args[1:]

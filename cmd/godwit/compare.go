@@ -45,7 +45,7 @@ built in. It exits with 1 if a contestant fails, and with 2 if a check that
   godwit compare suite.yaml --scenario 'complex*' --rounds 10
   godwit compare suite.yaml --fail-if-worse
   godwit compare suite.yaml --baseline main/results.json`,
-		Args: cobra.MaximumNArgs(1),
+		Args: atMostOne("give one suite, which names all the servers"),
 		RunE: f.run,
 	}
 	flags := cmd.Flags()

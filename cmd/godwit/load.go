@@ -17,10 +17,10 @@ func newLoadCommand() *cobra.Command {
 		Short: "Load-test a server, with ghz's flags, config files and reports",
 		Long: `Load-test a server, with ghz's flags, config files and reports.
 
-HOST is host:port, dns:///name:port or unix:path. Flags override the config
-file, and --no-FLAG turns a boolean off. The exit code is 1 when the run could
-not be made, 2 when a threshold was missed or an expectation failed, and
-otherwise 0, even if calls failed.
+HOST is host:port, dns:///name:port, unix:path, or an http or https URL. Flags
+override the config file, and --no-FLAG turns a boolean off. The exit code is 1
+when the run could not be made, 2 when a threshold was missed or an expectation
+failed, and otherwise 0, even if calls failed.
 
 A config file may have feed, setup and scenarios in place of call, to log in and
 then send a weighted mix of steps whose replies are checked.`,
@@ -29,7 +29,7 @@ then send a weighted mix of steps whose replies are checked.`,
   godwit load --config load.yaml --expect 'size(reply.text) > 0'
   godwit load --config load.yaml --find-max-rate --threshold 'p99<5ms'`,
 		Version: buildVersion(),
-		Args:    cobra.MaximumNArgs(1),
+		Args:    atMostOne("give only the host, name the method with --call, and put JSON in quotes"),
 	}
 	flags := config.AddFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -25,16 +25,24 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	root := newRootCommand()
 	root.SetIn(interruptibleStdin{ctx})
-	args, err := expandArguments(root, os.Args[1:])
-	if err == nil {
-		root.SetArgs(args)
-		err = root.ExecuteContext(ctx)
-	}
+	err := execute(ctx, root, os.Args[1:])
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, errorLine(err))
 		os.Exit(exitCode(err))
 	}
+}
+
+func execute(ctx context.Context, root *cobra.Command, args []string) error {
+	args, err := expandArguments(root, args)
+	if err != nil {
+		return err
+	}
+	if err := checkDashes(root, args); err != nil {
+		return err
+	}
+	root.SetArgs(args)
+	return root.ExecuteContext(ctx)
 }
 
 // errorLine names the program once, although the library's errors start with the same name.
@@ -48,9 +56,7 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(
 		newServeCommand(),
 		newCallCommand(),

@@ -29,7 +29,7 @@ Several results of godwit load are merged into one, exactly, by adding their
 histograms. A FILE may hold several results, and - is standard input.`,
 		Example: `  godwit report -O html -o report.html result.json
   godwit report --threshold 'p99<5ms' results/*.json`,
-		Args: cobra.MinimumNArgs(1),
+		Args: atLeastOne("name a JSON result of godwit load or ghz, or - for standard input"),
 		RunE: func(cmd *cobra.Command, files []string) error {
 			if !slices.Contains(config.Formats, format) {
 				return fmt.Errorf("format %q is not one of %s", format, strings.Join(config.Formats, ", "))
