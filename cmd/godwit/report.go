@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -126,7 +127,18 @@ func deliverReport(cmd *cobra.Command, path, format string, res *result.Result) 
 	if stream := reportStream(cmd, path); stream != nil {
 		return report.Write(stream, format, res)
 	}
+	defer printWarnings(cmd, misnamedReport(path, format))
 	return report.Save(path, format, res)
+}
+
+// misnamedReport warns of a summary in a file whose name promises another
+// format. As in ghz, the name does not choose the format.
+func misnamedReport(path, format string) (warnings []string) {
+	promised := strings.TrimPrefix(strings.ToLower(filepath.Ext(path)), ".")
+	if format != "summary" || !slices.Contains([]string{"html", "json", "csv"}, promised) {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s gets the summary as plain text; add -O %s for the format that its name suggests", path, promised)}
 }
 
 // reportStream returns the stream that path stands for, or nil for a file.

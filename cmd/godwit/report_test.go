@@ -41,6 +41,18 @@ func TestReportRendersSavedResults(t *testing.T) {
 	}
 }
 
+func TestSummaryUnderAnotherFormatsNameGivesAWarning(t *testing.T) {
+	t.Parallel()
+	for flags, warns := range map[string]bool{"r.html": true, "r.JSON": true, "r.txt": false, "r.html -O html": false} {
+		args := strings.Fields(flags)
+		args[0] = filepath.Join(t.TempDir(), args[0])
+		_, stderr := newProcess(t, append([]string{"report", savedResult, "-o"}, args...)...).exits(0)
+		if strings.Contains(stderr, "add -O") != warns {
+			t.Errorf("-o %s printed %q", flags, stderr)
+		}
+	}
+}
+
 func TestReportToANamedStreamKeepsItsLog(t *testing.T) {
 	t.Parallel()
 	path := loadtest.File(t, "log", "earlier\n")
