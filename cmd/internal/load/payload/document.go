@@ -3,6 +3,9 @@ package payload
 import (
 	"bytes"
 	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/godwit/godwit/cmd/internal/load/config"
 	"github.com/godwit/godwit/cmd/internal/load/templates"
@@ -45,6 +48,9 @@ func (d *document[T]) compile(source config.Document, set *templates.Set, s *scr
 	d.origin = source.Origin
 	d.literal = set == nil || !templates.HasActions(source.Text)
 	root, err := tree.ParseJSON(source.Text)
+	if err != nil && isFileNameInFlag(source) {
+		return fmt.Errorf("%[1]s takes JSON, not a file's name; use %[1]s-file %[2]s", source.Origin, source.Text)
+	}
 	if d.literal && err != nil {
 		return d.placed(err)
 	}
@@ -150,4 +156,11 @@ func (d *document[T]) all(s *scratch) (values []T, err error) {
 		values[i], err = d.convert(s, &nodes[i])
 	}
 	return values, d.placed(err)
+}
+
+// isFileNameInFlag reports whether --data or --metadata was given what belongs
+// after --data-file or --metadata-file, whose short forms differ only in case.
+func isFileNameInFlag(source config.Document) bool {
+	isFlag := source.Origin == "--data" || source.Origin == "--metadata"
+	return isFlag && slices.Contains([]string{".json", ".jsonl", ".csv"}, strings.ToLower(filepath.Ext(source.Text)))
 }

@@ -65,6 +65,9 @@ func (s *Schema) Find(symbol string) (protoreflect.Descriptor, error) {
 // Method returns the method named pkg.Service/Method or pkg.Service.Method.
 func (s *Schema) Method(call string) (protoreflect.MethodDescriptor, error) {
 	name := fullName(call)
+	if slices.Contains(s.Services(), string(name)) {
+		return nil, fmt.Errorf("%[1]s is a service; name one of its methods, as in %[1]s/Method", name)
+	}
 	if name.Parent() == "" || !name.IsValid() {
 		return nil, fmt.Errorf("%q is not a method name such as pkg.Service/Method", call)
 	}
@@ -97,6 +100,11 @@ func fullName(symbol string) protoreflect.FullName {
 
 func hint(name string, known []string, plural string) string {
 	const mostListed = 12
+	// The commonest slip is to leave out the package.
+	inPackage := slices.DeleteFunc(slices.Clone(known), func(full string) bool { return !strings.HasSuffix(full, "."+name) })
+	if len(inPackage) == 1 {
+		return fmt.Sprintf("; did you mean %q?", inPackage[0])
+	}
 	if suggestion := tree.Suggest(name, known); suggestion != "" || len(known) > mostListed {
 		return suggestion
 	}
