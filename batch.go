@@ -12,9 +12,9 @@ import (
 //
 // Keeping a part is still safe, since a slab is never used again, but it pins more
 // memory: a string or bytes value pins up to 8 KiB, and a sub-message or a list can
-// pin the whole decoded request. Copy what you keep with strings.Clone, bytes.Clone or
-// proto.Clone, of which the last still shares strings with the original. No part may be
-// given to runtime.SetFinalizer.
+// pin the whole decoded request. Copy what you keep with strings.Clone, bytes.Clone
+// or proto.Clone. The copy that proto.Clone makes still shares its strings with the
+// original. No part may be given to runtime.SetFinalizer.
 //
 // It applies to the built-in protobuf and JSON codecs. A codec that you register
 // allocates as it likes.

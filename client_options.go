@@ -73,8 +73,8 @@ func WithPerRPCCredentials(creds credentials.PerRPCCredentials) DialOption {
 	return client.OptionFunc(func(c *client.Config) { c.Channel.CallCredentials = append(c.Channel.CallCredentials, creds) })
 }
 
-// WithUnaryInterceptor sets the interceptor that unary calls meet first. It is
-// given the client's [ClientConn.GRPCConn].
+// WithUnaryInterceptor sets the interceptor that unary calls meet first. The
+// *grpc.ClientConn that it receives is the one that [ClientConn.GRPCConn] returns.
 func WithUnaryInterceptor(interceptor grpc.UnaryClientInterceptor) DialOption {
 	return client.OptionFunc(func(c *client.Config) { c.Unary = interceptor })
 }
@@ -102,9 +102,9 @@ func WithStatsHandler(handler stats.Handler) DialOption {
 	return client.OptionFunc(func(c *client.Config) { c.Channel.Stats = append(c.Channel.Stats, handler) })
 }
 
-// WithLogger sets where the client logs: failures to resolve or to connect, and
-// lost connections, at debug level; an invalid service config or too many pings
-// above it. The default is slog.Default.
+// WithLogger sets where the client logs. Lost connections and failures to resolve or
+// to connect are logged at debug level. An invalid service config is a warning, and
+// a server's complaint of too many pings is an error. The default is slog.Default.
 func WithLogger(l *slog.Logger) DialOption {
 	return client.OptionFunc(func(c *client.Config) { c.Channel.Logger = l })
 }

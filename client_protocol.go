@@ -20,7 +20,8 @@ import (
 )
 
 // WithProtocol makes calls in GRPCWeb, Connect or Twirp in place of GRPC. They go
-// over HTTP/2 unless WithHTTP1 is given. With Lean it is [WithLean].
+// over HTTP/2 unless WithHTTP1 is given. WithProtocol(Lean) does the same as
+// [WithLean].
 func WithProtocol(p Protocol) DialOption {
 	return client.OptionFunc(func(c *client.Config) { c.Wire.Protocol = int(p) })
 }

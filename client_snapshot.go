@@ -7,9 +7,9 @@ import "google.golang.org/grpc/connectivity"
 type ClientSnapshot struct {
 	Target string             // as given to NewClient
 	State  connectivity.State // as GetState returns it
-	// Calls are in progress, those that wait for a connection included.
+	// Calls counts the calls in progress, including those that wait for a connection.
 	Calls int
-	// Connections are open, draining ones included, oldest first.
+	// Connections lists the open connections, oldest first, including draining ones.
 	Connections []ConnSnapshot
 
 	// TotalConnections and TotalStreams include the ones open now.
@@ -20,7 +20,7 @@ type ClientSnapshot struct {
 	GoAwaysReceived map[string]uint64
 	// FailedDials counts connection attempts that failed.
 	FailedDials uint64
-	// LastDialError is the cause of the latest of them, or "".
+	// LastDialError is the cause of the latest failed attempt, or "".
 	LastDialError string
 }
 

@@ -21,7 +21,8 @@ import (
 // defaults. Every method of the result reports or controls that engine.
 //
 // If the target or an option needs something that the engine lacks, it logs one
-// warning to grpclog and returns grpc-go's own client. [ClientOf] tells which it is.
+// warning to grpclog and returns grpc-go's own client. [ClientOf] then returns the
+// cause as an error.
 func NewClientConn(target string, opts ...grpc.DialOption) (*grpc.ClientConn, error) {
 	stock, err := grpc.NewClient(target, opts...)
 	if err != nil {
@@ -39,8 +40,9 @@ func Dial(target string, opts ...grpc.DialOption) (*grpc.ClientConn, error) {
 }
 
 // DialContext is grpc.DialContext on Godwit's engine. Unlike [NewClientConn] it
-// starts connecting at once, hands a target with no scheme to the dialer
-// unresolved, and obeys grpc.WithBlock and the options that go with that.
+// starts connecting at once, hands a target with no scheme to the dialer unresolved,
+// and obeys grpc.WithBlock, WithTimeout, WithReturnConnectionError and
+// FailOnNonTempDialError.
 func DialContext(ctx context.Context, target string, opts ...grpc.DialOption) (*grpc.ClientConn, error) {
 	stock, err := newDialClient(target, opts)
 	if err != nil {

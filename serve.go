@@ -26,8 +26,9 @@ import (
 // both. With no options, Serve uses the Server of an earlier [Adopt], if any.
 //
 // If s needs something that the engine lacks, Serve logs one warning and calls
-// s.Serve; [CheckServer] tells beforehand. With an option that grpc-go could not
-// honour, it returns the cause instead.
+// s.Serve; [CheckServer] finds this out beforehand. If Serve was given any option
+// but [Logger] and [CrashOnPanic], it returns the cause as an error instead, since
+// grpc-go could not honour that option.
 func Serve(s *grpc.Server, l net.Listener, opts ...ServerOption) error {
 	stock, err := adopt.ReadServer(s)
 	if err != nil && !slices.ContainsFunc(opts, needsEngine) {
@@ -48,7 +49,7 @@ func Serve(s *grpc.Server, l net.Listener, opts ...ServerOption) error {
 
 // Adopt returns the Server that [Serve] would use, for snapshots, HTTP/3, ServeHTTP
 // and in-process clients. Stopping either server stops both. Services may be
-// registered with either until the first is served.
+// registered with either server until one of them begins to serve.
 //
 // Each call with options gives another Server for the same services, with limits of
 // its own. Adopt never leaves the work to grpc-go: it returns the cause instead.

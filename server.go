@@ -48,8 +48,9 @@ func (s *Server) GetServiceInfo() map[string]grpc.ServiceInfo { return s.engine.
 func (s *Server) Serve(l net.Listener) error { return s.engine.Serve(l) }
 
 // ServeHTTP answers a request that another HTTP server accepted, as Serve would
-// have. It is for programs that must keep their own http.Server and middleware,
-// whose context values and deadline handlers see. gRPC needs that server to speak HTTP/2.
+// have. It is for programs that must keep their own http.Server and middleware. A
+// handler's context has the values and the deadline of the request's. gRPC needs
+// that server to speak HTTP/2.
 //
 // The options for credentials, keepalive, windows and connections apply only to
 // Serve. A stop covers these requests too, and later ones get status 503.
@@ -69,10 +70,10 @@ func (s *Server) Shutdown(ctx context.Context) error { return s.engine.Shutdown(
 // It waits for their handlers only with [WaitForHandlers].
 func (s *Server) Stop() { s.engine.Stop() }
 
-// SetAltSvc sets the Alt-Svc header of the responses that go out over TLS and
-// TCP, other than gRPC's; "" removes it. Package http3 sets it while it serves,
-// unless it is set already: so call it first to announce an address that the
-// server cannot know.
+// SetAltSvc sets the Alt-Svc header of the responses that go out over TLS and TCP,
+// other than gRPC's; "" removes it. Package http3 sets the header while it serves,
+// unless it is set already. To announce an address that the server cannot know, such
+// as a load balancer's, call SetAltSvc before serving HTTP/3.
 func (s *Server) SetAltSvc(value string) { s.engine.AltSvc.Set(value) }
 
 // AltSvc returns the value that was last given to [Server.SetAltSvc].

@@ -44,9 +44,10 @@ func CORS(origins ...string) ServerOption {
 	return serverOption(func(o *serverOptions) { o.http.origins = append(o.http.origins, origins...) })
 }
 
-// CORSAnyOrigin is [CORS] for every web page, without cookies. Origins that CORS
-// names keep theirs. It suits a public API, or one whose callers send a token: any
-// page can then reach the server from inside its visitor's network.
+// CORSAnyOrigin lets every web page call the server, but without cookies. Origins
+// that are also given to [CORS] may still send cookies. Use it only for a public
+// API, or one whose callers send a token, because any page can then reach the server
+// from inside its visitor's network.
 func CORSAnyOrigin() ServerOption {
 	return serverOption(func(o *serverOptions) { o.http.anyOrigin = true })
 }

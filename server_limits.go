@@ -71,11 +71,11 @@ func MaxActiveCalls(n int) ServerOption {
 }
 
 // MaxBufferedBytes limits the bytes that handlers have not read or clients have not
-// taken, on the whole server. Above it, calls whose bytes have lain still for a second
-// are ended, starting with the peer that holds most. If that is not enough, new calls
-// other than health checks are shed with Unavailable, and so are calls that receive
-// more while they hold 64 KiB. Set it well above MaxRecvMsgSize and the size of the
-// largest reply. The default, zero, is no limit.
+// taken, on the whole server. Above the limit, calls whose bytes nobody has read for
+// a second are ended, starting with the peer that holds most. If that is not enough,
+// new calls other than health checks are shed with Unavailable, and so are calls
+// that receive more while they hold 64 KiB. Set it well above MaxRecvMsgSize and the
+// size of the largest reply. The default, zero, is no limit.
 func MaxBufferedBytes(bytes int64) ServerOption {
 	if bytes < 0 {
 		panic("godwit: MaxBufferedBytes is negative")

@@ -3,13 +3,14 @@ package godwit
 // A ServerSnapshot is the state of a server at one moment. Totals count since
 // the server was made, closed connections included.
 type ServerSnapshot struct {
-	// Connections are those accepted by Serve, and in-process ones. Requests that
-	// come through ServeHTTP, HTTP/3's among them, have none here.
+	// Connections are those accepted by Serve, and in-process ones. Those of HTTP/3, and
+	// of requests that come through ServeHTTP, are not listed.
 	Connections []ConnSnapshot
 
-	// Workers are the goroutines that run handlers; the idle ones are among them.
+	// Workers counts the goroutines that run handlers, and IdleWorkers those of them
+	// that have no call.
 	Workers, IdleWorkers int
-	// BufferedBytes is what MaxBufferedBytes limits. It is counted only then.
+	// BufferedBytes is what MaxBufferedBytes limits. It is zero without that option.
 	BufferedBytes int64
 
 	// TotalConnections and TotalStreams include the ones open now.
@@ -18,10 +19,10 @@ type ServerSnapshot struct {
 	ResetsSent, ResetsReceived uint64
 	// ShedCalls were refused or ended under MaxActiveCalls or MaxBufferedBytes.
 	ShedCalls uint64
-	// EvictedCalls are those of them that were ended because they had stalled. A
+	// EvictedCalls counts the shed calls that were ended because they had stalled. A
 	// connection that is closed because its client reads nothing counts as one.
 	EvictedCalls uint64
-	// Panics counts those recovered from handlers, interceptors and stats handlers.
+	// Panics counts the panics recovered from handlers, interceptors and stats handlers.
 	Panics uint64
 	// GoAwaysSent counts connections by the reason of their last GOAWAY.
 	GoAwaysSent map[string]uint64

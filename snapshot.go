@@ -6,8 +6,8 @@ import (
 	"github.com/godwit/godwit/internal/stream"
 )
 
-// A ConnSnapshot is the state of one connection at one moment. What its
-// transport cannot know is zero.
+// A ConnSnapshot is the state of one connection at one moment. A field that does not
+// apply to the transport, such as a window in HTTP/1.1, is zero.
 type ConnSnapshot struct {
 	Transport     string   // such as "h2", "lean" or "http/1.1"
 	Local, Remote net.Addr // of this end, and of the peer
