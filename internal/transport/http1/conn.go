@@ -10,13 +10,16 @@ package http1
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"time"
 
 	"github.com/godwit/godwit/internal/buffer"
 	"github.com/godwit/godwit/internal/stream"
+	"github.com/godwit/godwit/internal/transport/socket"
 )
 
 const (
@@ -81,9 +84,9 @@ const (
 	aborted
 )
 
-// NewServerConn prepares to serve socket.
-func NewServerConn(socket net.Conn, link *stream.Link, config Config) *ServerConn {
-	return &ServerConn{config: config, socket: socket, link: link}
+// NewServerConn prepares to serve conn.
+func NewServerConn(conn net.Conn, link *stream.Link, config Config) *ServerConn {
+	return &ServerConn{config: config, socket: conn, link: link}
 }
 
 // Serve answers requests, starting with the bytes in first. It returns the bytes
@@ -132,9 +135,10 @@ func (c *ServerConn) setReadTimeout(d time.Duration) {
 func (c *ServerConn) awaitRequest() bool {
 	for blank := 0; ; blank++ {
 		for len(c.in) == 0 {
-			c.beginIdle()
-			err := c.fill()
-			c.endIdle()
+			err := c.fillWhileIdle()
+			if errors.Is(err, os.ErrDeadlineExceeded) && socket.HasInput(c.socket) {
+				err = c.fillWhileIdle() // A request has come in time, and closing would lose it.
+			}
 			if err != nil {
 				return false
 			}
@@ -144,6 +148,12 @@ func (c *ServerConn) awaitRequest() bool {
 		}
 		c.in = c.in[1:]
 	}
+}
+
+func (c *ServerConn) fillWhileIdle() error {
+	c.beginIdle()
+	defer c.endIdle()
+	return c.fill()
 }
 
 func (c *ServerConn) beginIdle() {

@@ -25,6 +25,8 @@ const (
 	// A server soon closes a socket that has brought no request, and a draining one does so
 	// after a second. A request could cross that close, so such a socket is dropped first.
 	unusedSocketLife = 500 * time.Millisecond
+	// A socket that has been idle this long is checked for a close before it is written to.
+	doubtedIdleTime = 100 * time.Millisecond
 
 	// After a failed dial, the pool has this long to show that it still works,
 	dialPatience = time.Second
@@ -106,6 +108,7 @@ func (c *claim) take(info httptrace.GotConnInfo) {
 	c.waiting.Store(false)
 	c.socket = info.Conn.(*pooledSocket)
 	c.written = c.socket.written.Load()
+	c.socket.doubted.Store(info.IdleTime >= doubtedIdleTime)
 }
 
 // RoundTrip implements http.RoundTripper.

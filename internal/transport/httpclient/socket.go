@@ -1,6 +1,7 @@
 package httpclient
 
 import (
+	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -9,12 +10,17 @@ import (
 	"github.com/godwit/godwit/internal/transport/socket"
 )
 
+var errClosedWhileIdle = errors.New("the server has closed the idle socket")
+
 // A pooledSocket counts what is written to it, and itself among its pool's.
 type pooledSocket struct {
 	*socket.Watched
 	pool    *pool
 	written atomic.Uint64
 	leave   sync.Once
+	// doubted says that the server may have closed the socket, unknown to net/http, whose
+	// reader can lag on a busy machine. A write would succeed, and its request be lost.
+	doubted atomic.Bool
 
 	// net/http keeps a socket whose request found another one first. expiry closes it,
 	// unless the first write comes before. Whichever of the two runs first settles that.
@@ -33,6 +39,10 @@ func (p *pool) adopt(dialed net.Conn) *pooledSocket {
 
 func (s *pooledSocket) Write(p []byte) (int, error) {
 	s.first.Do(func() { s.expiry.Stop() })
+	doubted := s.doubted.Swap(false)
+	if doubted && socket.PeerHasClosed(s.Conn) {
+		return 0, errClosedWhileIdle
+	}
 	n, err := s.Conn.Write(p)
 	s.written.Add(uint64(n))
 	return n, err

@@ -1,6 +1,10 @@
 package httpserver
 
-import "time"
+import (
+	"time"
+
+	"github.com/godwit/godwit/internal/transport/socket"
+)
 
 // HTTP/1.1 can warn a client only in a response. Closing an idle connection loses any
 // request that is on its way, so a draining one first waits for a last request, whose
@@ -52,6 +56,17 @@ func (c *ServerConn) timeIdlenessLocked() {
 		c.lastRequest.Stop()
 	}
 	if c.idle && c.lastRequestTime > 0 {
-		c.lastRequest = time.AfterFunc(c.lastRequestTime, func() { _ = c.socket.Close() })
+		c.lastRequest = time.AfterFunc(c.lastRequestTime, c.endIdleness)
 	}
+}
+
+// endIdleness closes the connection, unless a request has come that net/http has yet to read.
+func (c *ServerConn) endIdleness() {
+	if !socket.HasInput(c.socket.Conn) {
+		_ = c.socket.Close() // There is nobody to tell.
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.timeIdlenessLocked()
 }

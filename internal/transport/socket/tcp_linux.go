@@ -103,3 +103,20 @@ func (c Socket) Delivery() Delivery {
 	})
 	return d
 }
+
+// HasInput reports whether the kernel has something that a read would return at once.
+// On a busy machine, a reader's deadline can pass before it has been woken for that.
+func HasInput(c net.Conn) bool { return isReady(c, unix.POLLIN) }
+
+// PeerHasClosed reports whether the kernel has the peer's end, which no read may have met yet.
+func PeerHasClosed(c net.Conn) bool { return isReady(c, unix.POLLRDHUP) }
+
+func isReady(c net.Conn, events int16) bool {
+	descriptors := []unix.PollFd{{Events: events}}
+	_ = controlTCP(c, func(fd int) error { // A socket that cannot be asked is not ready.
+		descriptors[0].Fd = int32(fd)
+		_, err := unix.Poll(descriptors, 0)
+		return err
+	})
+	return descriptors[0].Revents&events != 0
+}

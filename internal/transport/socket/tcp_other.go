@@ -15,3 +15,9 @@ func LimitUnsent(net.Conn) error { return nil }
 
 // Delivery is known only on Linux.
 func (Socket) Delivery() Delivery { return Delivery{} }
+
+// HasInput is known only on Linux.
+func HasInput(net.Conn) bool { return false }
+
+// PeerHasClosed is known only on Linux.
+func PeerHasClosed(net.Conn) bool { return false }
