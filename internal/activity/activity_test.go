@@ -74,6 +74,23 @@ func TestCallsMayEndInAnyOrder(t *testing.T) {
 	})
 }
 
+func TestOldStreamsOfOneMethodHideNoOtherCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		board, stop := new(Switch).Watch()
+		defer stop()
+		for range 2 * Listed {
+			board.Begin("/watch", nil)
+		}
+		time.Sleep(time.Hour)
+		board.Begin("/stuck", nil)
+		time.Sleep(time.Minute)
+		running := board.Report().Running
+		if len(running) != Listed || running[0].Method != "/watch" || running[Listed-1].Method != "/stuck" {
+			t.Errorf("running: %+v", running)
+		}
+	})
+}
+
 func TestABucketEndsWithinAQuarterOfItsTimes(t *testing.T) {
 	for took := 8 * time.Microsecond; took < 24*time.Hour; took += took / 17 {
 		if end := bucketEnd(bucketOf(took)); end <= took || end > took+took/4 {

@@ -12,6 +12,10 @@ import (
 // Listed is how many calls a report lists of each kind.
 const Listed = 20
 
+// fairShare is how many of them one method gets before others are passed over. Otherwise
+// a method whose streams stay open for hours would hide every other.
+const fairShare = 5
+
 // A Report is a Board at one moment.
 type Report struct {
 	// Window is how far back the ended calls reach: a minute or a little more,
@@ -93,7 +97,21 @@ func (r *Report) add(name string, m *method, now time.Duration) {
 	}
 }
 
+// longest returns the calls to list, the longest first.
 func longest(calls []LongCall) []LongCall {
-	slices.SortFunc(calls, func(a, b LongCall) int { return cmp.Compare(b.Took, a.Took) })
-	return calls[:min(len(calls), Listed)]
+	longerFirst := func(a, b LongCall) int { return cmp.Compare(b.Took, a.Took) }
+	slices.SortFunc(calls, longerFirst)
+	var within, beyond []LongCall
+	seen := map[string]int{}
+	for _, call := range calls {
+		seen[call.Method]++
+		if seen[call.Method] <= fairShare {
+			within = append(within, call)
+		} else {
+			beyond = append(beyond, call)
+		}
+	}
+	listed := append(within, beyond...)[:min(len(calls), Listed)]
+	slices.SortFunc(listed, longerFirst)
+	return listed
 }
