@@ -2,10 +2,12 @@ package godwit
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"time"
 
 	"github.com/godwit/godwit/internal/client"
+	"github.com/godwit/godwit/internal/client/channel"
 	"github.com/godwit/godwit/internal/stream"
 	"github.com/godwit/godwit/internal/transport/lean"
 	"github.com/godwit/godwit/internal/transport/mux"
@@ -25,7 +27,7 @@ func WithLean() DialOption {
 // offerLean returns nil, having closed nc, if the server does not speak lean. A
 // refusal is not remembered: it costs one more dial, and the next server at the
 // address may be another.
-func offerLean(ctx context.Context, nc net.Conn, config mux.Config) stream.ClientConn {
+func offerLean(ctx context.Context, site channel.Site, nc net.Conn, config mux.Config) stream.ClientConn {
 	wait := leanPatience
 	// At least half of a connection attempt's time is left to HTTP/2.
 	if deadline, ok := ctx.Deadline(); ok {
@@ -35,6 +37,7 @@ func offerLean(ctx context.Context, nc net.Conn, config mux.Config) stream.Clien
 	defer cancel()
 	conn, err := lean.Dial(ctx, nc, config)
 	if err != nil {
+		site.Log(slog.LevelDebug, "the server does not speak lean; trying HTTP/2", slog.String("address", site.Address), slog.Any("error", err))
 		return nil
 	}
 	return conn

@@ -112,6 +112,8 @@ func checkWire(c *client.Config) error {
 	secured := ch.Bundle != nil || ch.Credentials != nil && ch.Credentials.Info().SecurityProtocol != "insecure"
 	tuned := w.StreamWindow != 0 || w.ConnWindow != 0 || w.MaxHeaderListSize != 0 || ch.Keepalive.Time != 0 || ch.MaxConnections > 1
 	switch {
+	case w.HTTP1 && w.Lean:
+		return errors.New("WithHTTP1 cannot be combined with the Lean transport")
 	case w.HTTP1 && p == GRPC:
 		return errors.New("WithHTTP1: gRPC needs HTTP/2; choose GRPCWeb, Connect or Twirp with WithProtocol")
 	case w.HTTPGet && p != Connect:
@@ -145,6 +147,8 @@ func clientProtocol(w *client.Wire) (protocol.Client, error) {
 			return twirp.Client{Prefix: *w.TwirpPrefix}, nil
 		}
 		return twirp.Client{Prefix: twirp.DefaultPrefix}, nil
+	case REST:
+		return nil, errors.New("WithProtocol: only servers speak REST; choose GRPC, GRPCWeb, Connect or Twirp")
 	default:
 		return nil, fmt.Errorf("WithProtocol: unknown %v", p)
 	}

@@ -32,7 +32,7 @@ func (s speaker) speak(ctx context.Context, site channel.Site) (stream.ClientCon
 		return nil, err
 	}
 	if s.wire.Lean {
-		if conn := offerLean(ctx, nc, config); conn != nil {
+		if conn := offerLean(ctx, site, nc, config); conn != nil {
 			return conn, nil
 		}
 		nc, err = dialMux(ctx, site)

@@ -98,6 +98,8 @@ type Site struct {
 	Keepalive keepalive.ClientParameters
 	// StockTLS says that Dial's sockets come from credentials.NewTLS.
 	StockTLS bool
+	// Log writes to the client's log.
+	Log func(level slog.Level, message string, attrs ...slog.Attr)
 }
 
 // DefaultConfig returns grpc-go's defaults.

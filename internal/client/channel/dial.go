@@ -102,7 +102,7 @@ func (ch *Channel) speak(ctx context.Context, conn *ReadyConn, creds credentials
 	// A transport may give up a socket for another, and HTTP/1.1 goes on dialing
 	// for as long as it is used.
 	var latest atomic.Pointer[credentials.AuthInfo]
-	site := Site{Address: conn.address.Addr, Keepalive: ch.cfg.Keepalive, StockTLS: tlsinfo.IsStock(creds)}
+	site := Site{Address: conn.address.Addr, Keepalive: ch.cfg.Keepalive, StockTLS: tlsinfo.IsStock(creds), Log: ch.log}
 	ch.mu.Lock()
 	site.Keepalive.Time = ch.pingEvery
 	ch.mu.Unlock()

@@ -110,6 +110,7 @@ func TestClientRejectsBadConfiguration(t *testing.T) {
 		{target, godwit.WithTwirpPrefix("/rpc"), "WithProtocol(Twirp)"},
 		{target, godwit.WithHTTPGet(), "WithProtocol(Connect)"},
 		{target, godwit.WithProtocol(99), "Protocol(99)"},
+		{target, godwit.WithProtocol(godwit.REST), "only servers speak REST"},
 		{target, godwit.WithTLSConfig(nil), "give one of them"},
 		{target, godwit.WithUserAgent("a\r\nb"), "control character"},
 		{target, godwit.WithMaxConnectionsPerAddress(0), "less than 1"},
@@ -123,6 +124,8 @@ func TestClientRejectsBadConfiguration(t *testing.T) {
 	_, err := godwit.NewClient(target, fixture.Plaintext, godwit.WithProtocol(godwit.Connect), godwit.WithHTTP1(),
 		godwit.WithKeepaliveParams(keepalive.ClientParameters{}))
 	fixture.WantStatus(t, err, codes.Unknown, "need HTTP/2")
+	_, err = godwit.NewClient(target, fixture.Plaintext, godwit.WithProtocol(godwit.Lean), godwit.WithHTTP1())
+	fixture.WantStatus(t, err, codes.Unknown, "Lean")
 }
 
 // heads returns a hook that keeps the metadata of the latest call.

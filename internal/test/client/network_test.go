@@ -169,8 +169,9 @@ func TestClientLogsWhatGoesWrongWithItsConnections(t *testing.T) {
 	backend := fixture.StartBackend(t, nil)
 	fleet := fixture.Resolver(backend.Address)
 	logger := slog.New(slog.NewTextHandler(logged, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	_, echo := fixture.Dial(t, "fleet:///echo", godwit.WithResolvers(fleet), godwit.WithLogger(logger))
+	_, echo := fixture.Dial(t, "fleet:///echo", godwit.WithResolvers(fleet), godwit.WithLogger(logger), godwit.WithLean())
 	fixture.OK(t, fixture.Echo(fixture.Context(t), echo))
+	await(`msg="godwit: the server does not speak lean; trying HTTP/2" address=` + backend.Address)
 
 	fleet.CC().ParseServiceConfig(`{"loadBalancingConfig":[]}`)
 	await(`level=WARN msg="godwit: the resolver gave an invalid service config"`)
