@@ -22,25 +22,30 @@ func partRows(r *result.Result) []partRow {
 	steps := r.Steps
 	for i := range r.Scenarios {
 		scenario := &r.Scenarios[i]
-		rows = append(rows, partRow{Part: scenario, Label: scenario.Name, Times: timeCells(scenario.Waited())})
+		rows = append(rows, partRow{Part: scenario, Label: scenario.Name, Times: timeCells(scenario.Latency, scenario.Waited())})
 		for len(steps) > 0 && strings.HasPrefix(steps[0].Name, scenario.Name+"/") {
 			step := &steps[0]
 			label := strings.TrimPrefix(step.Name, scenario.Name+"/")
-			rows = append(rows, partRow{Part: step, Label: label, IsStep: true, Times: timeCells(step.Waited())})
+			rows = append(rows, partRow{Part: step, Label: label, IsStep: true, Times: timeCells(step.Latency, step.Waited())})
 			steps = steps[1:]
 		}
 	}
 	return rows
 }
 
-// timeCells returns p50, p90, p99 and the maximum.
-func timeCells(l *result.Latency) []string {
-	if l == nil {
-		return []string{"–", "–", "–", "–"}
-	}
-	var cells []string
-	for _, d := range []time.Duration{l.P50, l.P90, l.P99, l.Max} {
-		cells = append(cells, shortDuration(d))
+// timeCells returns p50, p90, p99 and the maximum. Each is the highest among
+// the distributions, any of which may be nil.
+func timeCells(distributions ...*result.Latency) []string {
+	cells := []string{"–", "–", "–", "–"}
+	var highest [4]time.Duration
+	for _, l := range distributions {
+		if l == nil {
+			continue
+		}
+		for i, d := range []time.Duration{l.P50, l.P90, l.P99, l.Max} {
+			highest[i] = max(highest[i], d)
+			cells[i] = shortDuration(highest[i])
+		}
 	}
 	return cells
 }

@@ -87,7 +87,8 @@ func writeCSV(w *writer, r *result.Result) {
 
 func csvCell(text string) string {
 	if text != "" && strings.ContainsAny(text[:1], "=+-@\t\r") {
-		text = "'" + text // or a spreadsheet would run it as a formula
+		// A spreadsheet would otherwise run the cell as a formula.
+		text = "'" + text
 	}
 	if strings.ContainsAny(text, ",\"\r\n ;\t") {
 		return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`

@@ -35,7 +35,8 @@ func newDeadline(parent context.Context, origin time.Time, timeout, now time.Dur
 	d.Context, d.cancel = context.WithCancel(parent)
 	d.at.Store(int64(now + d.timeout))
 	d.timer = time.AfterFunc(longestTimeout, d.check)
-	d.timer.Reset(timeout) // only now, since check uses the field
+	// The timer may fire only once d.timer is set, because check uses that field.
+	d.timer.Reset(timeout)
 	return d
 }
 

@@ -72,7 +72,7 @@ func (t *tally) countOddReplies(o *outcome) {
 	}
 }
 
-// oddReplies returns warnings of calls that succeeded with less than the others got.
+// oddReplies warns of calls that succeeded with an empty reply or with too few messages.
 func (r *recorder) oddReplies() (warnings []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

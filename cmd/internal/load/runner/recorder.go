@@ -113,8 +113,14 @@ func (r *recorder) add(step *scenario.Step, o *outcome, of *scenario.Scenario, w
 func (r *recorder) abandon(s *scenario.Scenario, whole *outcome) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !whole.skip {
-		r.scenarios[s.Index].cutOff++
+	if whole.skip {
+		return
+	}
+	t := &r.scenarios[s.Index]
+	t.cutOff++
+	// The calls that it did make may have been slow, which thresholds must see.
+	if whole.end > whole.begin {
+		t.waited.record(whole.end-whole.begin, 1)
 	}
 }
 

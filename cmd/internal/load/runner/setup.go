@@ -30,7 +30,7 @@ type session struct {
 	vars  expect.Vars
 }
 
-// session returns that of the worker with the given index. Indexes are first
+// session returns the session of the worker with the given index. Indexes are first
 // asked for in order, by one goroutine at a time.
 func (rn *Runner) session(index int, c *config.Config) (*session, error) {
 	if index < len(rn.sessions) {

@@ -13,7 +13,7 @@ import (
 	"github.com/godwit/godwit/cmd/internal/load/payload"
 )
 
-// errNoMessage is how a server stream ends when it was watched in vain.
+// errNoMessage ends a server stream that sent nothing within stream-call-duration.
 var errNoMessage = status.Error(codes.Canceled, "no message came within stream-call-duration")
 
 func (c *stepCaller) streamContext() (context.Context, context.CancelFunc) {
@@ -55,8 +55,10 @@ func (c *stepCaller) stream(request *payload.Request, o *outcome) {
 		c.flushArrivals(o)
 	}
 	if stream != nil && c.checker != nil && c.Checks.Metadata {
-		cancel()                              // or a stream that its limit ended would still be running
-		c.checker.Header, _ = stream.Header() // without headers, the error is the call's
+		// A stream that reached stream-call-count is still running.
+		cancel()
+		// Header fails only with the call's own error, which o has already.
+		c.checker.Header, _ = stream.Header()
 		c.checker.Trailer = stream.Trailer()
 	}
 }

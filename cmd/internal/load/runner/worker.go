@@ -20,7 +20,7 @@ type worker struct {
 
 func (w *worker) work() {
 	if err := w.run.setUp(w.session); err != nil {
-		if w.run.calls.Err() == nil { // or it is the stop that ended the setup
+		if w.run.calls.Err() == nil { // Otherwise it is the stop that ended the setup.
 			w.run.fail(err)
 		}
 		return

@@ -136,7 +136,8 @@ func (t *Threshold) latency(r *result.Result, p *result.Part) (d time.Duration, 
 	messages := cmp.Or(p.Messages, new(result.Messages))
 	switch t.clock {
 	case "first":
-		return t.of(messages.First), "", messages.First != nil
+		// If no message came, First holds only waits that were given up.
+		return t.of(messages.First), "", messages.First != nil && messages.Received > 0
 	case "gap":
 		return t.of(messages.Gap), "", messages.Gap != nil
 	}
@@ -144,40 +145,55 @@ func (t *Threshold) latency(r *result.Result, p *result.Part) (d time.Duration, 
 	if t.scope == "" {
 		d, ok = t.ofWhole(r)
 	}
-	ended, cutOff := p.Latency, p.CutOffLatency
+	// With count-errors there is a latency even if every call failed.
+	ok = ok && p.Errors < p.Count
+	d, note = t.raised(d, p.Latency, p.CutOffLatency, p.FailedLatency)
 	if p.DueLatency != nil && t.clock != "sent" {
-		d, note = t.of(p.DueLatency), " from due time"
-		// The due times cover the cut-off calls already, unless the run was told to ignore them.
-		if ended == nil || p.DueLatency.Count > ended.Count {
-			cutOff = nil
+		// No call is sent before it is due. The figure from the due time can be the
+		// lower one only because it includes the short waits that the stop ended.
+		due, dueNote := t.fromDueTime(p)
+		if due >= d {
+			d, note = due, " from due time"+dueNote
 		}
-		ended = p.DueLatency
-	}
-	// A call that was cut off or that failed never got its answer, so the time
-	// that it had waited can only raise a figure.
-	raisedBy := ""
-	raise := func(waits *result.Latency, which string) {
-		if waits == nil || waits.Max <= d || t.metric == "min" {
-			return
-		}
-		if waited := t.of(ended.Plus(waits)); waited > d {
-			d, raisedBy = waited, " with the calls "+which
-		}
-	}
-	raise(cutOff, "cut off")
-	raise(p.FailedLatency, "that failed")
-	if cutOff != nil && p.FailedLatency != nil {
-		raise(cutOff.Plus(p.FailedLatency), "cut off and those that failed")
 	}
 	if t.metric == "max" && t.scope == "" && p.FailedLatency == nil {
 		// A result of ghz, or of the first release, has failed calls only in its list.
 		for _, call := range r.Details {
 			if call.Error != "" && call.Latency > d {
-				d, raisedBy = call.Latency, " with the calls that failed"
+				d, note = call.Latency, " with the calls that failed"
 			}
 		}
 	}
-	return d, note + raisedBy, ok
+	return d, note, ok
+}
+
+func (t *Threshold) fromDueTime(p *result.Part) (d time.Duration, note string) {
+	cutOff := p.CutOffLatency
+	// The due times cover the cut-off calls already, unless the run was told to ignore them.
+	if p.Latency == nil || p.DueLatency.Count > p.Latency.Count {
+		cutOff = nil
+	}
+	return t.raised(t.of(p.DueLatency), p.DueLatency, cutOff, p.FailedLatency)
+}
+
+// raised returns d, which is the figure of the calls that ended, or a higher
+// one. A call that was cut off or that failed never got its answer, so the time
+// that it had waited can only raise a figure.
+func (t *Threshold) raised(d time.Duration, ended, cutOff, failed *result.Latency) (_ time.Duration, note string) {
+	raise := func(waits *result.Latency, which string) {
+		if waits == nil || waits.Max <= d || t.metric == "min" {
+			return
+		}
+		if waited := t.of(ended.Plus(waits)); waited > d {
+			d, note = waited, " with the calls "+which
+		}
+	}
+	raise(cutOff, "cut off")
+	raise(failed, "that failed")
+	if cutOff != nil && failed != nil {
+		raise(cutOff.Plus(failed), "cut off and those that failed")
+	}
+	return d, note
 }
 
 func (t *Threshold) of(l *result.Latency) time.Duration {

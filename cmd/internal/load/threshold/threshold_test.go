@@ -73,3 +73,41 @@ func TestCutOffCallsOnlyRaiseAFigure(t *testing.T) {
 		}
 	}
 }
+
+func times(d time.Duration, n int64) *result.Latency {
+	recorder := result.NewRecorder(result.RunDigits)
+	recorder.RecordMany(d, n)
+	return recorder.Latency()
+}
+
+func missed(t *testing.T, r *result.Result, texts ...string) string {
+	t.Helper()
+	set, err := Parse(texts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.Summarize()
+	return Failures(set.Judge(r))
+}
+
+// The due times include the calls that the stop cut off, which may be most of them.
+func TestCutOffCallsDoNotLowerAFigureAtAFixedRate(t *testing.T) {
+	ended, cutOff := times(5*time.Second, 100), times(time.Second, 500)
+	r := &result.Result{Count: 100, CutOff: 500, Latency: ended, CutOffLatency: cutOff, DueLatency: ended.Plus(cutOff)}
+	const want = "p50<4s (5.00 s), avg<4s (5.00 s), min<4s (5.00 s), max<4s (5.00 s from due time)"
+	if got := missed(t, r, "p50<4s", "avg<4s", "min<4s", "max<4s"); got != want {
+		t.Errorf("missed %q", got)
+	}
+}
+
+func TestNoLatencyIsKeptWithoutAnAnswer(t *testing.T) {
+	refused := &result.Result{Count: 9, Latency: times(time.Millisecond, 9), ErrorDistribution: map[string]int64{"x": 9}}
+	refused.Options.CountErrors = true
+	if got := missed(t, refused, "p99<1s"); got != "p99<1s (nothing to measure)" {
+		t.Errorf("with count-errors, missed %q", got)
+	}
+	silent := &result.Result{CutOff: 9, Messages: &result.Messages{First: times(time.Millisecond, 9)}}
+	if got := missed(t, silent, "first.max<1s"); got != "first.max<1s (nothing to measure)" {
+		t.Errorf("without a message, missed %q", got)
+	}
+}
