@@ -100,3 +100,43 @@ func TestMessagesOfAStreamThatWasCutOffAreCounted(t *testing.T) {
 		t.Errorf("%v; %d cut off, %+v, %+v", err, res.CutOff, res.Messages, res.Thresholds)
 	}
 }
+
+func TestARunThatIsStoppedInAPauseCountsWithItsTimeSoFar(t *testing.T) {
+	t.Parallel()
+	server := loadtest.Start(t, loadtest.Options{})
+	ctx, interrupt := context.WithCancel(t.Context())
+	c := configure(t, server.Address, "-n 0 -c 1"+configFlag(t, `scenarios: [{steps: [{call: Echo/Unary, pause: 1h}, {call: Echo/Get}]}]`))
+	test, err := load.Prepare(ctx, c, load.Env{OnReply: func(int, []byte) { interrupt() }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer test.Close()
+	res, err := test.Run(ctx)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if waited := res.Scenarios[0].CutOffLatency; waited == nil || waited.Max != res.Steps[0].Latency.Max {
+		t.Errorf("the run had waited %+v, and its call %+v", waited, res.Steps[0].Latency)
+	}
+}
+
+func TestExpressionsReadRowsAndTheirOwnVariables(t *testing.T) {
+	t.Parallel()
+	server := loadtest.Start(t, loadtest.Options{})
+	const bidi = "call: Echo/Bidi\ndata: [{text: b}, {}, {text: a}]\n"
+	for yaml, wantUnmet := range map[string]int64{
+		bidi + `expect: '[reply].all(row, row.count == 0)'`:                                                                0,
+		bidi + `expect: '[reply.text].all(status, status == "a")'`:                                                         1,
+		bidi + `expect: '[reply.text].all(headers, headers == "a")'`:                                                       1,
+		bidi + `expect: reply.text != ""`:                                                                                  1,
+		bidi + `expect: '[row].all(row, row.n == 2) && row.n > 1.5'` + "\nfeed: " + loadtest.File(t, "f.jsonl", `{"n":2}`): 0,
+		bidi + `expect: row["first name"] == "ann"` + "\nfeed: " + loadtest.File(t, "f.csv", "First Name\nann\n"):          0,
+	} {
+		res, err := tryRun(t.Context(), configure(t, server.Address, "-n 1 -c 1"+configFlag(t, yaml)), nil)
+		if err != nil {
+			t.Errorf("%s: %v", yaml, err)
+		} else if res.Unmet != wantUnmet {
+			t.Errorf("%s: %+v", yaml, res.Expectations)
+		}
+	}
+}

@@ -165,8 +165,10 @@ func (c *Checks) add(env *cel.Env, check Check) (*cel.Type, error) {
 	}
 	var err error
 	needsEnd := false
-	ast.PreOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
-		switch e.AsIdent() {
+	root := checked.NativeRep().Expr()
+	own := macroVariablesOf(root)
+	ast.PreOrderVisit(root, ast.NewExprVisitor(func(e ast.Expr) {
+		switch own.outerName(e) {
 		case "reply":
 			check.readsReply = true
 		case "replies":
@@ -178,10 +180,10 @@ func (c *Checks) add(env *cel.Env, check Check) (*cel.Type, error) {
 		case "row":
 			c.UsesRow = true
 		}
-		if field := e.AsSelect(); e.Kind() == ast.SelectKind && !field.IsTestOnly() && field.Operand().AsIdent() == "row" {
-			c.Columns = append(c.Columns, field.FieldName())
+		if column, ok := columnOf(e, own); ok {
+			c.Columns = append(c.Columns, column)
 		}
-		err = errors.Join(err, checkStatusNames(e))
+		err = errors.Join(err, checkStatusNames(e, own))
 	}))
 	if err != nil {
 		return nil, err
@@ -214,10 +216,10 @@ func (c *Checks) explain(issue *cel.Error) error {
 
 // checkStatusNames refuses a comparison of the status with a name that no
 // status has, such as status != "NOT_FOUND", which would always hold.
-func checkStatusNames(e ast.Expr) error {
+func checkStatusNames(e ast.Expr, own macroVariables) error {
 	call := e.AsCall()
 	compares := slices.Contains([]string{operators.Equals, operators.NotEquals, operators.In}, call.FunctionName())
-	if !compares || !slices.ContainsFunc(call.Args(), func(arg ast.Expr) bool { return arg.AsIdent() == "status" }) {
+	if !compares || !slices.ContainsFunc(call.Args(), func(arg ast.Expr) bool { return own.outerName(arg) == "status" }) {
 		return nil
 	}
 	var names []string

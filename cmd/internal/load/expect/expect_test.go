@@ -95,3 +95,23 @@ func TestExpressionsKnowTheSchema(t *testing.T) {
 	}
 	loadtest.WantText(t, judge(t, step, []byte{0xff}, new(Vars)).Failures[0].Reason, "the message is not a kinds.All")
 }
+
+// Every number of a Struct is a double, and so is an ID that it holds.
+func TestSavedDoublesAreSpeltAsInJSON(t *testing.T) {
+	step, encode := kinds(t, "proto")
+	for expression, want := range map[string]string{
+		"reply.object.id": "1234567", "0.25": "0.25", "1e21": "1e+21",
+		"-1.0/0.0": "-Infinity", "[1.0/0.0, 0.0/0.0]": `["Infinity","NaN"]`,
+	} {
+		var vars Vars
+		step.Save = []config.Save{{Name: "v", Expression: expression}}
+		judge(t, step, encode(`{"object":{"id":1234567}}`, &vars), &vars)
+		sent, err := step.Codec.Decode(step.Method.Input(), encode(`{"user_name":"id={{.Vars.v}}"}`, &vars))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := sent.ProtoReflect().Get(step.Method.Input().Fields().ByName("user_name")).String(); got != "id="+want {
+			t.Errorf("%s was sent as %s", expression, got)
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"time"
 
 	"cel.dev/cel-go/common/types"
@@ -55,8 +56,10 @@ func (v *Vars) set(name string, value ref.Val, codec *payload.Codec) error {
 
 func plainValue(value ref.Val, codec *payload.Codec) (any, error) {
 	switch v := value.(type) {
-	case types.String, types.Int, types.Uint, types.Double, types.Bool:
+	case types.String, types.Int, types.Uint, types.Bool:
 		return v.Value(), nil
+	case types.Double:
+		return plainDouble(float64(v)), nil
 	case types.Null:
 		return nil, nil
 	case types.Bytes:
@@ -92,6 +95,19 @@ func plainValue(value ref.Val, codec *payload.Codec) (any, error) {
 		return nil, fmt.Errorf("a value of type %s cannot be saved", value.Type().TypeName())
 	}
 	return plainMessage(message, codec)
+}
+
+// plainDouble gives text in place of the values that JSON has no number for.
+func plainDouble(number float64) any {
+	switch {
+	case math.IsNaN(number):
+		return "NaN"
+	case math.IsInf(number, 1):
+		return "Infinity"
+	case math.IsInf(number, -1):
+		return "-Infinity"
+	}
+	return number
 }
 
 func plainMessage(message proto.Message, codec *payload.Codec) (any, error) {

@@ -57,6 +57,13 @@ func (at position) appendValue(out []byte, value any) ([]byte, error) {
 		text = v
 	case int64:
 		text = strconv.FormatInt(v, 10)
+	case float64:
+		// Package fmt would write 1234567 as 1.234567e+06.
+		encoded, err := json.Marshal(v)
+		if err != nil {
+			return out, err
+		}
+		text = string(encoded)
 	case []any, []string, map[string]any:
 		encoded, err := json.Marshal(v)
 		if at != inString || err != nil {

@@ -30,8 +30,10 @@ func TestValuesAreEscapedForTheirPlace(t *testing.T) {
 		`[{{range $i, $v := .Row.list}}{{if $i}},{{end}}"{{$v}}"{{end}}]`: `["x","1"]`,
 		`"{{$s := .Row.s}}{{$s}}"`:                                        `"a\"b"`,
 		`"{{index .Row \"two words\"}}{{.Row.none | default 5}}"`:         `"y5"`,
-		`"{{.Row.none}}"`:                 "1: template: {{.Row.none}}: it has no value",
-		`{{if .Row.s}}"{{end}}{{.Row.s}}`: "1: template: a JSON string must end in the if, range or with in which it begins",
+		`"{{.Row.none}}"`:                                                         "1: template: {{.Row.none}}: it has no value",
+		`{{if .Row.s}}"{{end}}{{.Row.s}}`:                                         "1: template: a JSON string must end in the if, range or with in which it begins",
+		`{{define "a"}}"{{.Row.s}}"{{end}}{{template "a" .}}`:                     "1: template: template and block cannot be used beside .Row or .Vars",
+		`{{define "a"}}{{if .}}{{template "a"}}1{{end}}{{end}}{{template "a" .}}`: "1",
 		// Without a row or a variable, a template may build JSON as it does in ghz.
 		"{{`{\"k\":1}`}}": `{"k":1}`,
 	} {

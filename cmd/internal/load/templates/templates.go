@@ -118,10 +118,7 @@ func (s *Set) Parse(text string, line int) (*Template, error) {
 	if err != nil {
 		return nil, place(err, line)
 	}
-	t := &Template{parsed: parsed, line: line}
-	if parsed.Tree != nil {
-		t.uses.collect(parsed.Root)
-	}
+	t := &Template{parsed: parsed, line: line, uses: usesOf(parsed)}
 	if t.uses.Any() {
 		if err := new(escaper).list(parsed.Root); err != nil {
 			return nil, place(err, line)

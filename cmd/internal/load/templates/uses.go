@@ -2,6 +2,7 @@ package templates
 
 import (
 	"slices"
+	"text/template"
 	"text/template/parse"
 )
 
@@ -41,7 +42,23 @@ func (t *Template) Uses() Uses {
 	return t.uses
 }
 
-func (u *Uses) collect(node parse.Node) {
+// collector gathers the Uses of a template and of those that it calls.
+type collector struct {
+	Uses
+	called []string // each name once, since templates may call each other
+}
+
+func usesOf(t *template.Template) Uses {
+	u := collector{called: []string{t.Name()}}
+	for i := 0; i < len(u.called); i++ {
+		if called := t.Lookup(u.called[i]); called != nil && called.Tree != nil {
+			u.collect(called.Root)
+		}
+	}
+	return u.Uses
+}
+
+func (u *collector) collect(node parse.Node) {
 	switch n := node.(type) {
 	case *parse.ListNode:
 		if n != nil {
@@ -59,6 +76,9 @@ func (u *Uses) collect(node parse.Node) {
 		u.collect(n.Pipe)
 	case *parse.TemplateNode:
 		u.collect(n.Pipe)
+		if !slices.Contains(u.called, n.Name) {
+			u.called = append(u.called, n.Name)
+		}
 	case *parse.ChainNode:
 		u.collect(n.Node)
 	case *parse.FieldNode, *parse.VariableNode:
@@ -72,7 +92,7 @@ func (u *Uses) collect(node parse.Node) {
 	}
 }
 
-func (u *Uses) collectCommand(args []parse.Node) {
+func (u *collector) collectCommand(args []parse.Node) {
 	if len(args) >= 3 && args[0].String() == "index" {
 		key, literal := args[2].(*parse.StringNode)
 		if path := fieldPath(args[1]); literal && len(path) == 1 {
