@@ -154,3 +154,10 @@ func FuzzOpenRows(f *testing.F) {
 		}
 	})
 }
+
+// pandas and R write the numbers of the rows in a first column without a heading.
+func TestAColumnOfRowNumbersDoesNotHideTheHeader(t *testing.T) {
+	if got := read(t, "f.csv", ",user,role\n0,ann,admin\n1,bob,user\n2,cy,guest\n", "user"); got != `["ann" "bob" "cy"]` {
+		t.Errorf("the users are %s", got)
+	}
+}

@@ -43,7 +43,7 @@ type layout struct {
 	padded    bool // a space follows each delimiter
 	line      int
 	headings  []string
-	width     int // headings that are not empty
+	width     int // the columns that have a heading, and one of row numbers
 	columns   []string
 	refusal   error // why this row is not the header
 }
@@ -117,6 +117,11 @@ func headerCandidates(head string, delimiter rune) []*layout {
 			if heading != "" {
 				row.width++
 			}
+		}
+		// A first column of row numbers often has no heading. It counts all the
+		// same, or the rows of data would be wider than their header.
+		if len(cells) > 1 && row.headings[0] == "" && row.width == len(cells)-1 {
+			row.width++
 		}
 		if row.width > 0 {
 			rows = append(rows, row)
