@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -137,6 +138,42 @@ func TestExpressionsReadRowsAndTheirOwnVariables(t *testing.T) {
 			t.Errorf("%s: %v", yaml, err)
 		} else if res.Unmet != wantUnmet {
 			t.Errorf("%s: %+v", yaml, res.Expectations)
+		}
+	}
+}
+
+func TestAStreamThatIsCutOffDoesNotLowerTheWaitForAMessage(t *testing.T) {
+	t.Parallel()
+	const slow, hanging = 200 * time.Millisecond, 3
+	ctx, interrupt := context.WithCancel(t.Context())
+	var calls atomic.Int64
+	slowServer := loadtest.Start(t, loadtest.Options{Before: func(context.Context) error {
+		time.Sleep(slow)
+		return nil
+	}})
+	silentServer := loadtest.Start(t, loadtest.Options{Before: func(call context.Context) error {
+		if calls.Add(1) == hanging {
+			interrupt()
+		}
+		return hang(call)
+	}})
+	const flags = ` -d {"count":1} --call ` + echo + "ServerStream"
+	answered := run(t, slowServer.Address, "-n 1 -c 1"+flags)
+	stopped, err := tryRun(ctx, configure(t, silentServer.Address, "-n 3 -c 3"+flags), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	merged, err := result.Merge([]string{"a", "b"}, []*result.Result{answered, stopped})
+	if err != nil {
+		t.Fatal(err)
+	}
+	limits, err := threshold.Parse([]string{"first.p50<200ms", "first.min<200ms"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, verdict := range limits.Judge(merged) {
+		if verdict.Passed {
+			t.Errorf("%+v", verdict)
 		}
 	}
 }

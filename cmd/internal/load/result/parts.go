@@ -39,6 +39,10 @@ type Messages struct {
 	// These two are only for streams on which the server sends.
 	First *Latency `json:"first,omitempty"` // from the start of a stream to its first message
 	Gap   *Latency `json:"gap,omitempty"`   // from one message to the next
+
+	// First and Gap include waits that were given up, and these two do not.
+	FirstAnswered *Latency `json:"firstAnswered,omitempty"`
+	GapAnswered   *Latency `json:"gapAnswered,omitempty"`
 }
 
 // MaxExamples is how many failures of one expectation a result shows.
@@ -148,6 +152,7 @@ func (m *Messages) Plus(other *Messages) *Messages {
 	return &Messages{
 		Sent: a.Sent + b.Sent, Received: a.Received + b.Received,
 		First: merged(a.First, b.First), Gap: merged(a.Gap, b.Gap),
+		FirstAnswered: merged(a.FirstAnswered, b.FirstAnswered), GapAnswered: merged(a.GapAnswered, b.GapAnswered),
 	}
 }
 
@@ -203,6 +208,7 @@ func (r *Result) distributions() map[string]*Latency {
 		for name, l := range map[string]*Latency{
 			"latency": p.Latency, "dueLatency": p.DueLatency, "cutOffLatency": p.CutOffLatency, "failedLatency": p.FailedLatency,
 			"messages.first": messages.First, "messages.gap": messages.Gap,
+			"messages.firstAnswered": messages.FirstAnswered, "messages.gapAnswered": messages.GapAnswered,
 		} {
 			if l != nil {
 				all[prefix+name] = l

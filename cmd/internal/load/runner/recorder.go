@@ -221,10 +221,14 @@ func (r *recorder) addArrivals(step *scenario.Step, a *arrivals, skip bool) {
 	}
 	t := &r.steps[step.Index]
 	for i, wait := range a.waits {
+		waits := &t.gap
 		if i == 0 && a.hasFirst {
-			t.first.record(wait, 1)
+			waits = &t.first
+		}
+		if a.gaveUp && i == len(a.waits)-1 {
+			waits.givenUp.record(wait, 1)
 		} else {
-			t.gap.record(wait, 1)
+			waits.answered.record(wait, 1)
 		}
 	}
 }

@@ -188,6 +188,7 @@ const (
 type arrivals struct {
 	waits       []time.Duration
 	hasFirst    bool          // waits starts with the wait for the first message
+	gaveUp      bool          // waits ends with a wait that no message ended
 	longest     time.Duration // of the whole stream
 	from, until time.Duration // the latest wait that a message ended
 	lastFlush   time.Duration
@@ -207,6 +208,7 @@ func (a *arrivals) add(from, until time.Duration) {
 func (a *arrivals) stillWaiting(waited time.Duration) {
 	if waited > a.longest {
 		a.waits = append(a.waits, waited)
+		a.gaveUp = true
 	}
 }
 

@@ -18,7 +18,7 @@ type tally struct {
 	// The rest is only for a step.
 	statuses       map[codes.Code]int64 // but for OK
 	sent, received int64
-	first, gap     distribution
+	first, gap     messageWaits
 	empty, short   int64 // calls that succeeded with nothing in their replies, or with too few messages
 	expectations   []result.Expectation
 }
@@ -38,6 +38,15 @@ func (d *distribution) latency() *result.Latency {
 		return nil
 	}
 	return d.recorder.Latency()
+}
+
+// messageWaits keeps apart the waits that no message ended, because those may
+// only raise the figure of a threshold.
+type messageWaits struct{ answered, givenUp distribution }
+
+func (w *messageWaits) latencies() (all, answered *result.Latency) {
+	answered = w.answered.latency()
+	return answered.Plus(w.givenUp.latency()), answered
 }
 
 func newStepTally(step *scenario.Step) tally {
@@ -90,7 +99,9 @@ func (t *tally) addStep(res *result.Result, step *scenario.Step) {
 		p.StatusCodeDistribution[codes.OK.String()] = succeeded
 	}
 	if step.Method.IsStreamingClient() || step.Method.IsStreamingServer() {
-		p.Messages = &result.Messages{Sent: t.sent, Received: t.received, First: t.first.latency(), Gap: t.gap.latency()}
+		p.Messages = &result.Messages{Sent: t.sent, Received: t.received}
+		p.Messages.First, p.Messages.FirstAnswered = t.first.latencies()
+		p.Messages.Gap, p.Messages.GapAnswered = t.gap.latencies()
 	}
 	res.Steps = append(res.Steps, p)
 	for _, e := range t.expectations {

@@ -137,9 +137,9 @@ func (t *Threshold) latency(r *result.Result, p *result.Part) (d time.Duration, 
 	switch t.clock {
 	case "first":
 		// If no message came, First holds only waits that were given up.
-		return t.of(messages.First), "", messages.First != nil && messages.Received > 0
+		return max(t.of(messages.First), t.of(messages.FirstAnswered)), "", messages.First != nil && messages.Received > 0
 	case "gap":
-		return t.of(messages.Gap), "", messages.Gap != nil
+		return max(t.of(messages.Gap), t.of(messages.GapAnswered)), "", messages.Gap != nil
 	}
 	d, ok = t.of(p.Latency), p.Latency != nil
 	if t.scope == "" {
