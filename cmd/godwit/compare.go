@@ -83,12 +83,14 @@ func (f *compareFlags) run(cmd *cobra.Command, args []string) error {
 	var baseline *result.Run
 	if f.baseline != "" {
 		// It is read first because it may be the file that this run replaces.
-		if baseline, err = result.Load(f.baseline); err != nil {
+		baseline, err = result.Load(f.baseline)
+		if err != nil {
 			return fmt.Errorf("--baseline: %w", err)
 		}
 	}
 	options := f.options
-	if options.Executable, err = os.Executable(); err != nil {
+	options.Executable, err = os.Executable()
+	if err != nil {
 		return err
 	}
 	if options.Output == "" {

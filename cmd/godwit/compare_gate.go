@@ -57,15 +57,18 @@ func (f *compareFlags) judge(out io.Writer, run, baseline *result.Run) error {
 			fmt.Fprintf(out, "note: %s had other settings or contestants in the baseline\n", report.Printable(scenario.Name))
 		}
 	}
-	regressions, err := run.Regressions(baseline, f.relative)
+	found, err := run.Since(baseline, f.relative)
 	if err != nil {
 		return fmt.Errorf("--baseline: %w", err)
 	}
-	if len(regressions) == 0 {
+	for _, unjudged := range found.Unjudged {
+		fmt.Fprintln(out, "Not judged:", report.Printable(unjudged))
+	}
+	if len(found.Regressions) == 0 {
 		fmt.Fprintln(out, "No regression against", f.baseline)
 		return nil
 	}
-	for _, regression := range regressions {
+	for _, regression := range found.Regressions {
 		fmt.Fprintln(out, "Regression:", report.Printable(regression))
 	}
 	return &exitError{exitCheckFailed, fmt.Errorf("worse than %s", f.baseline)}

@@ -184,7 +184,8 @@ func (f *serveFlags) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{Certificates: certificates, MinVersion: tls.VersionTLS12}
 	if f.clientCA != "" {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
-		if config.ClientCAs, err = textfile.ReadRoots(f.clientCA); err != nil {
+		config.ClientCAs, err = textfile.ReadRoots(f.clientCA)
+		if err != nil {
 			return nil, fmt.Errorf("--client-ca: %w", err)
 		}
 	}

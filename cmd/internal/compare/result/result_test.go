@@ -89,14 +89,18 @@ func TestRegressions(t *testing.T) {
 		"a slower machine":           {slowMachine, false, 2},
 		"a slower machine, relative": {slowMachine, true, 0},
 	} {
-		if got, err := c.run.Regressions(baseline, c.relative); err != nil || len(got) != c.want {
-			t.Errorf("%s: got %q, %v; want %d", name, got, err, c.want)
+		if got, err := c.run.Since(baseline, c.relative); err != nil || len(got.Regressions) != c.want || got.Unjudged != nil {
+			t.Errorf("%s: got %+v, %v; want %d", name, got, err, c.want)
 		}
 	}
 	for _, incomparable := range []*Run{runOf(entry("c", 1, 1, 1, 1)), runOf(entry("a", 99, 99))} {
-		if _, err := incomparable.Regressions(baseline, false); err == nil {
+		if _, err := incomparable.Since(baseline, false); err == nil {
 			t.Error("a run with nothing to compare passed")
 		}
+	}
+	partly := runOf(baseline.Scenarios[0].Entry("a"), entry("b", 99, 99), entry("c", 1, 1, 1, 1))
+	if got, err := partly.Since(baseline, false); err != nil || len(got.Unjudged) != 2 {
+		t.Errorf("got %+v, %v; want b and c to be named as unjudged", got, err)
 	}
 }
 
@@ -174,7 +178,7 @@ func FuzzDecode(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if _, _ = run.Regressions(run, true); run.Version != Version {
+		if _, _ = run.Since(run, true); run.Version != Version {
 			t.Errorf("accepted version %d", run.Version)
 		}
 	})
