@@ -27,7 +27,7 @@ require (
 	github.com/prometheus/procfs v0.23.0
 	github.com/rabbitmq/amqp091-go v1.17.0
 	github.com/rabbitmq/rabbitmq-stream-go-client v1.8.3
-	github.com/godwit/godwit v0.0.0-20261231025049-520062d7497d
+	github.com/godwit/godwit v0.0.0-20261231040726-d6986d97c4cc
 	github.com/shirou/gopsutil/v4 v4.26.11
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.10

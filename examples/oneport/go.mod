@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/godwit/godwit v0.0.0-20261231025049-520062d7497d
+	github.com/godwit/godwit v0.0.0-20261231040726-d6986d97c4cc
 	google.golang.org/grpc v1.86.0
 )
 
